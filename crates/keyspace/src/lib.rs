@@ -1,0 +1,3 @@
+//! The in-memory keyspace.
+
+pub mod value;
