@@ -1,0 +1,307 @@
+//! Every setting, as plain fields, and the one table that reads and shows them by name.
+
+mod events;
+mod spelling;
+mod table;
+
+use std::{fmt, path::PathBuf, time::Duration};
+
+pub use events::EventFilter;
+pub use spelling::parse_size;
+pub use table::{ROWS, Row};
+
+const MIB: usize = 1 << 20;
+
+/// How one node is configured. Each field is described by its row in [`ROWS`].
+#[derive(Clone, PartialEq)]
+pub struct Settings {
+    /// As given; [`Settings::tcp_port`] applies the default.
+    pub port: Option<u16>,
+    /// Addresses as redis.conf spells them: a leading `-` makes one optional.
+    pub bind: Vec<String>,
+    pub protected_mode: bool,
+    pub unixsocket: Option<PathBuf>,
+    pub unixsocketperm: u32,
+    pub tls_port: u16,
+    pub tls_cert_file: Option<PathBuf>,
+    pub tls_key_file: Option<PathBuf>,
+    pub tls_ca_cert_file: Option<PathBuf>,
+    pub tls_auth_clients: ClientCertificates,
+    pub http_port: u16,
+    /// Zero means one for each CPU that the process may use.
+    pub threads: usize,
+    pub requirepass: Option<String>,
+    pub maxclients: usize,
+    /// Zero means that idle clients stay connected.
+    pub timeout: Duration,
+    pub output_limits: OutputLimits,
+    pub tracking_table_max_keys: usize,
+    pub notify_keyspace_events: EventFilter,
+
+    /// As given; [`Settings::memory_limit`] applies the default.
+    pub maxmemory: Option<usize>,
+    pub busy_reply_threshold: Duration,
+    pub script_memory: usize,
+
+    /// `None` keeps nothing on disk.
+    pub dir: Option<PathBuf>,
+    pub dbfilename: String,
+    pub appendonly: bool,
+    pub appendfsync: Fsync,
+
+    pub replicaof: Option<(String, u16)>,
+    pub masteruser: Option<String>,
+    pub masterauth: Option<String>,
+    pub repl_backlog_size: usize,
+
+    /// The upstream's URL, which may carry credentials.
+    pub upstream: Option<String>,
+    /// The credentials in `upstream`. Whoever parses the URL fills this in before the engine opens.
+    pub upstream_login: Option<Login>,
+    pub upstream_timeout: Duration,
+    pub upstream_ca_file: Option<PathBuf>,
+    pub upstream_cert_file: Option<PathBuf>,
+    pub upstream_key_file: Option<PathBuf>,
+    pub upstream_prefix: String,
+    pub max_stale: Duration,
+    pub max_journal: usize,
+    pub adopt_journal: bool,
+    pub policies: Policies,
+
+    pub loglevel: LogLevel,
+    pub log_format: LogFormat,
+    pub webhook: Option<String>,
+    /// Microseconds; a negative number turns the slow log off.
+    pub slowlog_log_slower_than: i64,
+    pub slowlog_max_len: usize,
+}
+
+/// A user name and password.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Login {
+    /// `None` is Redis's `default` user.
+    pub user: Option<String>,
+    pub password: String,
+}
+
+/// The globs of each key policy.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policies {
+    pub relaxed: Vec<Vec<u8>>,
+    pub local: Vec<Vec<u8>>,
+    pub mirror: Vec<Vec<u8>>,
+    pub refill: Vec<Vec<u8>>,
+    pub strict: Vec<Vec<u8>>,
+}
+
+/// How much unread output a client may have before it is disconnected. Zero means no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OutputLimit {
+    pub hard_bytes: usize,
+    /// Tolerated for `soft_seconds`.
+    pub soft_bytes: usize,
+    pub soft_seconds: u64,
+}
+
+/// The output limit of each kind of client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutputLimits {
+    pub normal: OutputLimit,
+    pub replica: OutputLimit,
+    /// Covers all that a client did not ask for: messages, invalidations and `MONITOR` lines.
+    pub pubsub: OutputLimit,
+}
+
+/// When the journal is synced to disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fsync {
+    Always,
+    EverySecond,
+    Never,
+}
+
+/// Whether TLS clients must present a certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientCertificates {
+    Required,
+    Optional,
+    Ignored,
+}
+
+/// Redis's log levels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogLevel {
+    Debug,
+    Verbose,
+    Notice,
+    Warning,
+    Nothing,
+}
+
+/// The form of log lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Why a setting was refused. The text never repeats a value, which may be a secret.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SettingError {
+    #[error("unknown setting '{0}'")]
+    Unknown(String),
+    #[error("bad value for '{name}': {reason}")]
+    BadValue { name: &'static str, reason: String },
+    #[error("{0}")]
+    Conflict(&'static str),
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let limit = |hard, soft| OutputLimit {
+            hard_bytes: hard * MIB,
+            soft_bytes: soft * MIB,
+            soft_seconds: 60,
+        };
+        Self {
+            port: None,
+            bind: vec!["127.0.0.1".into(), "-::1".into()],
+            protected_mode: true,
+            unixsocket: None,
+            unixsocketperm: 0o700,
+            tls_port: 0,
+            tls_cert_file: None,
+            tls_key_file: None,
+            tls_ca_cert_file: None,
+            tls_auth_clients: ClientCertificates::Required,
+            http_port: 0,
+            threads: 0,
+            requirepass: None,
+            maxclients: 10_000,
+            timeout: Duration::ZERO,
+            output_limits: OutputLimits {
+                normal: OutputLimit::default(),
+                replica: limit(256, 64),
+                pubsub: limit(32, 8),
+            },
+            tracking_table_max_keys: 1_000_000,
+            notify_keyspace_events: EventFilter::default(),
+            maxmemory: None,
+            busy_reply_threshold: Duration::from_secs(5),
+            script_memory: 256 * MIB,
+            dir: Some("./holdover-data".into()),
+            dbfilename: "dump.rdb".into(),
+            appendonly: true,
+            appendfsync: Fsync::EverySecond,
+            replicaof: None,
+            masteruser: None,
+            masterauth: None,
+            repl_backlog_size: MIB,
+            upstream: None,
+            upstream_login: None,
+            upstream_timeout: Duration::from_secs(1),
+            upstream_ca_file: None,
+            upstream_cert_file: None,
+            upstream_key_file: None,
+            upstream_prefix: "__holdover:".into(),
+            max_stale: Duration::from_secs(3600),
+            max_journal: (4 * 1024_usize).saturating_mul(MIB),
+            adopt_journal: false,
+            policies: Policies::default(),
+            loglevel: LogLevel::Notice,
+            log_format: LogFormat::Text,
+            webhook: None,
+            slowlog_log_slower_than: 10_000,
+            slowlog_max_len: 128,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults, with nothing kept on disk.
+    pub fn in_memory() -> Self {
+        Self {
+            dir: None,
+            ..Self::default()
+        }
+    }
+
+    /// Sets `name`, in any letter case, from the words that follow it in a redis.conf line.
+    /// A repeatable setting gains the words; any other is replaced.
+    pub fn set(&mut self, name: &str, words: &[impl AsRef<[u8]>]) -> Result<(), SettingError> {
+        Row::find(name)
+            .ok_or_else(|| SettingError::Unknown(name.into()))?
+            .set(self, words)
+    }
+
+    /// Refuses settings that contradict one another.
+    pub fn validate(&self) -> Result<(), SettingError> {
+        let has_upstream = self.upstream.is_some();
+        let conflicts = [
+            (
+                has_upstream && !self.appendonly,
+                "'appendonly no' cannot be used with an upstream: writes that await replay would be lost",
+            ),
+            (
+                has_upstream && self.replicaof.is_some(),
+                "'replicaof' cannot be used with an upstream",
+            ),
+            (
+                !has_upstream && self.policies != Policies::default(),
+                "key policies (relaxed, local, mirror, refill, strict) need an upstream",
+            ),
+            (
+                self.upstream_cert_file.is_some() != self.upstream_key_file.is_some(),
+                "'upstream-cert-file' and 'upstream-key-file' must be given together",
+            ),
+            (
+                self.tls_port != 0 && (self.tls_cert_file.is_none() || self.tls_key_file.is_none()),
+                "'tls-port' needs 'tls-cert-file' and 'tls-key-file'",
+            ),
+            (
+                self.upstream_timeout.is_zero(),
+                "'upstream-timeout' must be at least 1",
+            ),
+        ];
+        match conflicts.into_iter().find(|(applies, _)| *applies) {
+            Some((_, reason)) => Err(SettingError::Conflict(reason)),
+            None => Ok(()),
+        }
+    }
+
+    /// The TCP port to open, if any. In front of a Unix socket one opens only when asked for.
+    pub fn tcp_port(&self) -> Option<u16> {
+        let guards_a_socket = self
+            .upstream
+            .as_ref()
+            .is_some_and(|url| url.to_ascii_lowercase().starts_with("unix:"));
+        let default = if guards_a_socket { 0 } else { 6379 };
+        Some(self.port.unwrap_or(default)).filter(|port| *port != 0)
+    }
+
+    /// The memory limit in force, if any.
+    pub fn memory_limit(&self) -> Option<usize> {
+        let default = self.upstream.as_ref().map(|_| 256 * MIB);
+        self.maxmemory.or(default).filter(|bytes| *bytes != 0)
+    }
+
+    /// What clients must present: `requirepass`, or else the upstream's credentials.
+    pub fn client_login(&self) -> Option<Login> {
+        let own = self.requirepass.clone().map(|password| Login {
+            user: None,
+            password,
+        });
+        own.or_else(|| self.upstream_login.clone())
+    }
+}
+
+/// Shows every setting but the secret ones.
+impl fmt::Debug for Settings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = ROWS.iter().filter(|row| !row.is_secret);
+        formatter
+            .debug_map()
+            .entries(rows.map(|row| (row.name, row.show(self))))
+            .finish()
+    }
+}
