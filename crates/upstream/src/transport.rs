@@ -1,0 +1,60 @@
+//! Opens sockets.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::ServerName;
+
+use crate::address::Address;
+
+/// What every kind of connection can do.
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Duplex for T {}
+
+/// A connection over TCP, TLS or a Unix socket. TLS buffers, so flush after writing.
+pub type Stream = Box<dyn Duplex>;
+
+/// TCP, with or without TLS.
+#[derive(Clone)]
+pub(crate) struct Transport {
+    tls: Option<TlsConnector>,
+}
+
+impl Transport {
+    pub fn new(tls: Option<TlsConnector>) -> Self {
+        Self { tls }
+    }
+
+    pub async fn connect(&self, address: &Address) -> io::Result<Stream> {
+        self.open(address)
+            .await
+            .map_err(|error| naming(address, error))
+    }
+
+    async fn open(&self, address: &Address) -> io::Result<Stream> {
+        let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
+        socket.set_nodelay(true)?;
+        let Some(tls) = &self.tls else {
+            return Ok(Box::new(socket));
+        };
+        let name = ServerName::try_from(address.host.clone()).map_err(io::Error::other)?;
+        Ok(Box::new(tls.connect(name, socket).await?))
+    }
+}
+
+pub(crate) async fn connect_unix(path: &Path) -> io::Result<Stream> {
+    Ok(Box::new(
+        UnixStream::connect(path)
+            .await
+            .map_err(|error| naming(path.display(), error))?,
+    ))
+}
+
+fn naming(place: impl Display, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot connect to {place}: {error}"))
+}
