@@ -6,6 +6,8 @@ mod list;
 pub mod packed;
 mod set;
 mod table;
+#[cfg(test)]
+mod tests;
 mod thin;
 
 pub use element::{Element, Encoded};

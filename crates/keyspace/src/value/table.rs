@@ -190,6 +190,7 @@ impl<R: Record> Table<R> {
             self.records.shrink_to(last * 2);
             if let [only] = &mut self.segments[..] {
                 let shrunk = mem::take(only);
+                self.segments.shrink_to_fit();
                 self.reindex(shrunk);
             }
         }
