@@ -1,0 +1,116 @@
+//! A snapshot of one instant, taken without `fork` while writes go on.
+//!
+//! Beginning flips each stripe's parity, so every entry then present differs from it. Such an entry
+//! is encoded when the walk reaches it or just before it first changes, whichever comes first.
+
+use crate::entry::Entry;
+use crate::hash::KeyHasher;
+use crate::item::Item;
+use crate::stripe::{Database, Stripe};
+use crate::{Keyspace, View};
+
+/// Appends one key to a snapshot. Keys come in any order, databases mixed.
+pub type Encoder = fn(&mut Vec<u8>, usize, &Item);
+
+const STEP_ENTRIES: usize = 128;
+
+/// How far the walk has come through a database.
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// The database's number when the capture began.
+    db: usize,
+    next_place: Option<u64>,
+}
+
+impl Progress {
+    pub fn is_unfinished(&self) -> bool {
+        self.next_place.is_some()
+    }
+}
+
+pub(crate) struct Capture {
+    encoder: Encoder,
+    encoded: Vec<u8>,
+    /// Databases that were flushed before the walk had finished them.
+    retired: Vec<Database>,
+}
+
+impl Capture {
+    #[cold]
+    pub fn record(&mut self, progress: &Progress, entry: &Entry) {
+        if !entry.is_placeholder() {
+            (self.encoder)(&mut self.encoded, progress.db, &Item::new(entry, Default::default()));
+        }
+    }
+
+    pub fn retire(&mut self, database: Database) {
+        self.retired.push(database);
+    }
+
+    fn walk(&mut self, database: &mut Database, parity: bool, hasher: &KeyHasher) {
+        let Some(from) = database.progress.next_place else { return };
+        let mut slots = Vec::new();
+        database.progress.next_place = database.table.scan(from, STEP_ENTRIES, hasher, |slot, _| slots.push(slot));
+        for slot in slots {
+            let entry = database.table.entry_mut(slot);
+            if entry.parity() != parity {
+                entry.set_parity(parity);
+                self.record(&database.progress, entry);
+            }
+        }
+    }
+}
+
+impl Stripe {
+    /// Walks a little further. Returns a retired database that is no longer needed.
+    fn capture_step(&mut self, out: &mut Vec<u8>, hasher: &KeyHasher) -> Option<Database> {
+        let mut capture = self.capture.take()?;
+        let mut spent = None;
+        let mut is_finished = false;
+        if let Some(mut database) = capture.retired.pop() {
+            capture.walk(&mut database, self.parity, hasher);
+            if database.progress.is_unfinished() { capture.retire(database) } else { spent = Some(database) }
+        } else if let Some(database) = self.databases.iter_mut().find(|database| database.progress.is_unfinished()) {
+            capture.walk(database, self.parity, hasher);
+        } else {
+            is_finished = true;
+        }
+        out.append(&mut capture.encoded);
+        self.capture = Some(capture).filter(|_| !is_finished);
+        spent
+    }
+}
+
+impl View<'_> {
+    /// Starts a snapshot of this instant; the view must hold all stripes. False if one is running.
+    /// A capture must be stepped to its end, also when its output is no longer wanted.
+    pub fn begin_capture(&mut self, encoder: Encoder) -> bool {
+        if self.all_stripes().any(|stripe| stripe.capture.is_some()) {
+            return false;
+        }
+        for stripe in self.all_stripes() {
+            stripe.parity = !stripe.parity;
+            stripe.capture = Some(Capture { encoder, encoded: Vec::new(), retired: Vec::new() });
+            for (db, database) in stripe.databases.iter_mut().enumerate() {
+                database.progress = Progress { db, next_place: (database.table.len() > 0).then_some(0) };
+            }
+        }
+        true
+    }
+}
+
+impl Keyspace {
+    /// Appends the next part of the running snapshot to `out`. False once all of it is there.
+    /// It visits each stripe briefly, so that what writers encoded does not pile up.
+    pub fn capture_step(&self, out: &mut Vec<u8>) -> bool {
+        let mut is_running = false;
+        for shard in self.shards() {
+            let mut stripe = shard.stripe.lock();
+            let spent = stripe.capture_step(out, self.hasher());
+            is_running |= stripe.capture.is_some();
+            drop(stripe);
+            drop(spent);
+        }
+        is_running
+    }
+}

@@ -1,0 +1,400 @@
+//! A key, its value and its deadline in one allocation.
+//!
+//! ```text
+//! narrow: Head (12 bytes)           key  payload
+//! wide:   Head (12) + Sizes (20)    key  payload
+//! ```
+//! The payload is text, or a `Value` at the next multiple of eight. An entry is narrow when its key
+//! and text are under 256 bytes each and its deadline fits in 44 bits (until the year 2527).
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use crate::Millis;
+use crate::prefetch::prefetch;
+use crate::value::Value;
+
+const DEADLINE_BITS: u32 = 44;
+const NARROW_NEVER: u64 = (1 << DEADLINE_BITS) - 1;
+const WIDE_NEVER: Millis = Millis::MIN;
+const ALIGN: usize = 8;
+const _: () = assert!(align_of::<Value>() <= ALIGN);
+
+// The layout flags are fixed for the life of an allocation.
+const WIDE: u8 = 1;
+const OBJECT: u8 = 1 << 1;
+const PLACEHOLDER: u8 = 1 << 2;
+const LAYOUT_FLAGS: u8 = WIDE | OBJECT | PLACEHOLDER;
+const PARITY: u8 = 1 << 3;
+const STANDING_SHIFT: u8 = 4;
+
+#[repr(C, packed(4))]
+#[derive(Clone, Copy)]
+struct Head {
+    /// The narrow deadline, and above it 20 bits of usage.
+    word: u64,
+    flags: u8,
+    mark: u8,
+    key_len: u8,
+    text_len: u8,
+}
+
+#[repr(C, packed(4))]
+#[derive(Clone, Copy)]
+struct Sizes {
+    key_len: u32,
+    deadline: Millis,
+    text_len: u32,
+    capacity: u32,
+}
+
+const NARROW_BODY: usize = size_of::<Head>();
+const WIDE_BODY: usize = NARROW_BODY + size_of::<Sizes>();
+
+/// What follows the key.
+pub(crate) enum Payload<'a> {
+    Text(&'a [u8]),
+    /// Text with room to grow to this capacity.
+    GrowingText(&'a [u8], usize),
+    Value(Value),
+    /// No value that commands can see, only a note for the tier above.
+    Placeholder(&'a [u8]),
+}
+
+pub(crate) struct Entry(NonNull<Head>);
+
+// SAFETY: an entry owns its allocation alone, like a `Box`, and `Value` is `Send`.
+unsafe impl Send for Entry where Value: Send {}
+
+fn narrow_deadline(deadline: Option<Millis>) -> Option<u64> {
+    match deadline {
+        None => Some(NARROW_NEVER),
+        Some(time) => u64::try_from(time).ok().filter(|&time| time < NARROW_NEVER),
+    }
+}
+
+fn layout(size: usize) -> Layout {
+    Layout::from_size_align(size.next_multiple_of(ALIGN), ALIGN).expect("sizes fit in 32 bits")
+}
+
+fn wide_len(len: usize) -> u32 {
+    u32::try_from(len).expect("callers refuse keys and strings past 512 MiB")
+}
+
+impl Entry {
+    #[inline]
+    pub fn new(key: &[u8], payload: Payload, deadline: Option<Millis>) -> Self {
+        let (form, text, capacity) = match payload {
+            Payload::Text(text) => (0, text, text.len()),
+            Payload::GrowingText(text, capacity) => (WIDE, text, capacity.max(text.len())),
+            Payload::Value(_) => (OBJECT, &[][..], 0),
+            Payload::Placeholder(note) => (PLACEHOLDER, note, note.len()),
+        };
+        let narrow = narrow_deadline(deadline).filter(|_| form != WIDE && (key.len() | capacity) < 256);
+        let head = Head {
+            word: narrow.unwrap_or(0),
+            flags: form | if narrow.is_some() { 0 } else { WIDE },
+            mark: 0,
+            key_len: key.len() as u8,
+            text_len: text.len() as u8,
+        };
+        let sizes = narrow.is_none().then(|| Sizes {
+            key_len: wide_len(key.len()),
+            deadline: deadline.unwrap_or(WIDE_NEVER),
+            text_len: wide_len(text.len()),
+            capacity: wide_len(capacity),
+        });
+        let body = if narrow.is_some() { NARROW_BODY } else { WIDE_BODY };
+        let key_end = body + key.len();
+        let layout = layout(key_end + if form == OBJECT { size_of::<Value>() } else { capacity });
+        // SAFETY: the size is not zero, and it covers the head, the sizes of a wide entry, the key and
+        // the payload. Rounding it up to `ALIGN` covers the padding before a `Value`.
+        unsafe {
+            let Some(start) = NonNull::new(alloc::alloc(layout)) else { alloc::handle_alloc_error(layout) };
+            start.cast().write(head);
+            if let Some(sizes) = sizes {
+                start.add(NARROW_BODY).cast().write(sizes);
+            }
+            ptr::copy_nonoverlapping(key.as_ptr(), start.add(body).as_ptr(), key.len());
+            match payload {
+                Payload::Value(value) => start.add(key_end.next_multiple_of(ALIGN)).cast().write(value),
+                _ => ptr::copy_nonoverlapping(text.as_ptr(), start.add(key_end).as_ptr(), text.len()),
+            }
+            Self(start.cast())
+        }
+    }
+
+    #[inline]
+    fn head(&self) -> &Head {
+        // SAFETY: `new` wrote the head, and the allocation lives as long as `self`.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    fn head_mut(&mut self) -> &mut Head {
+        // SAFETY: as in `head`, and `&mut self` makes the access exclusive.
+        unsafe { self.0.as_mut() }
+    }
+
+    #[inline]
+    fn at(&self, offset: usize) -> *mut u8 {
+        self.0.as_ptr().cast::<u8>().wrapping_add(offset)
+    }
+
+    #[inline]
+    fn has(&self, flags: u8) -> bool {
+        self.head().flags & flags != 0
+    }
+
+    #[inline]
+    fn sizes(&self) -> Option<&Sizes> {
+        // SAFETY: `new` wrote the sizes of a wide entry there.
+        self.has(WIDE).then(|| unsafe { &*self.at(NARROW_BODY).cast() })
+    }
+
+    #[inline]
+    fn sizes_mut(&mut self) -> Option<&mut Sizes> {
+        // SAFETY: as in `sizes`, and `&mut self` makes the access exclusive.
+        self.has(WIDE).then(|| unsafe { &mut *self.at(NARROW_BODY).cast() })
+    }
+
+    /// Where the key starts and ends, and the length of the text after it.
+    #[inline]
+    fn extent(&self) -> (usize, usize, usize) {
+        match self.sizes() {
+            None => (NARROW_BODY, NARROW_BODY + self.head().key_len as usize, self.head().text_len.into()),
+            Some(sizes) => (WIDE_BODY, WIDE_BODY + sizes.key_len as usize, sizes.text_len as usize),
+        }
+    }
+
+    #[inline]
+    fn layout(&self) -> Layout {
+        let (_, key_end, text_len) = self.extent();
+        let capacity = self.sizes().map_or(text_len, |sizes| sizes.capacity as usize);
+        layout(key_end + if self.has(OBJECT) { size_of::<Value>() } else { capacity })
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        let (start, end, _) = self.extent();
+        // SAFETY: `new` copied the key there.
+        unsafe { slice::from_raw_parts(self.at(start), end - start) }
+    }
+
+    /// The text of a string, or a placeholder's note; empty for a collection.
+    #[inline]
+    pub fn text(&self) -> &[u8] {
+        let (_, start, len) = self.extent();
+        // SAFETY: the first `len` bytes of the payload are always initialised.
+        unsafe { slice::from_raw_parts(self.at(start), len) }
+    }
+
+    pub fn text_mut(&mut self) -> &mut [u8] {
+        let (_, start, len) = self.extent();
+        // SAFETY: as in `text`, and `&mut self` makes the access exclusive.
+        unsafe { slice::from_raw_parts_mut(self.at(start), len) }
+    }
+
+    #[inline]
+    fn value_pointer(&self) -> Option<*mut Value> {
+        self.has(OBJECT).then(|| self.at(self.extent().1.next_multiple_of(ALIGN)).cast())
+    }
+
+    #[inline]
+    pub fn value(&self) -> Option<&Value> {
+        // SAFETY: `new` wrote a `Value` there, aligned.
+        self.value_pointer().map(|value| unsafe { &*value })
+    }
+
+    #[inline]
+    pub fn value_mut(&mut self) -> Option<&mut Value> {
+        // SAFETY: as in `value`, and `&mut self` makes the access exclusive.
+        self.value_pointer().map(|value| unsafe { &mut *value })
+    }
+
+    /// The collection, or the entry back if it holds none.
+    pub fn into_value(self) -> Result<Value, Self> {
+        let Some(pointer) = self.value_pointer() else { return Err(self) };
+        let entry = ManuallyDrop::new(self);
+        // SAFETY: the value is moved out once, and the allocation is freed without dropping it.
+        unsafe {
+            let value = pointer.read();
+            alloc::dealloc(entry.at(0), entry.layout());
+            Ok(value)
+        }
+    }
+
+    #[inline]
+    pub fn is_placeholder(&self) -> bool {
+        self.has(PLACEHOLDER)
+    }
+
+    /// Sets the text's length if the allocation suits it. New bytes are the caller's to write.
+    #[inline]
+    fn try_set_len(&mut self, len: usize) -> bool {
+        if self.has(OBJECT | PLACEHOLDER) {
+            return false;
+        }
+        let (_, key_end, old_len) = self.extent();
+        if let Some(sizes) = self.sizes_mut() {
+            let capacity = sizes.capacity as usize;
+            let suits = len <= capacity && (len >= old_len || len >= capacity - capacity / 8);
+            if suits {
+                sizes.text_len = len as u32;
+            }
+            return suits;
+        }
+        // The length of a narrow entry also gives the layout that it is freed with.
+        let suits = len < 256 && (key_end + len).div_ceil(ALIGN) == (key_end + old_len).div_ceil(ALIGN);
+        if suits {
+            self.head_mut().text_len = len as u8;
+        }
+        suits
+    }
+
+    /// Replaces a string in place, if the allocation suits the new one.
+    #[inline]
+    pub fn try_overwrite(&mut self, text: &[u8]) -> bool {
+        let suits = self.try_set_len(text.len());
+        if suits {
+            // SAFETY: `try_set_len` found room for this length after the key.
+            unsafe { ptr::copy_nonoverlapping(text.as_ptr(), self.at(self.extent().1), text.len()) };
+        }
+        suits
+    }
+
+    /// Cuts a string, or extends it with zeros, if the allocation suits the new length.
+    pub fn try_resize(&mut self, len: usize) -> bool {
+        let (_, start, old_len) = self.extent();
+        let suits = self.try_set_len(len);
+        if suits && len > old_len {
+            // SAFETY: `try_set_len` found room for this length after the key.
+            unsafe { self.at(start + old_len).write_bytes(0, len - old_len) };
+        }
+        suits
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Option<Millis> {
+        match self.sizes() {
+            None => Some(self.head().word & NARROW_NEVER).filter(|&time| time != NARROW_NEVER).map(|time| time as Millis),
+            Some(sizes) => Some(sizes.deadline).filter(|&time| time != WIDE_NEVER),
+        }
+    }
+
+    /// False if a narrow entry has no room for this deadline.
+    #[inline]
+    pub fn try_set_deadline(&mut self, deadline: Option<Millis>) -> bool {
+        if let Some(sizes) = self.sizes_mut() {
+            sizes.deadline = deadline.map_or(WIDE_NEVER, |time| time.max(WIDE_NEVER + 1));
+            return true;
+        }
+        let Some(bits) = narrow_deadline(deadline) else { return false };
+        let head = self.head_mut();
+        head.word = head.word & !NARROW_NEVER | bits;
+        true
+    }
+
+    /// A copy with another deadline.
+    pub fn copy_until(&self, deadline: Option<Millis>) -> Self {
+        let payload = match self.value() {
+            Some(value) => Payload::Value(value.clone()),
+            None if self.is_placeholder() => Payload::Placeholder(self.text()),
+            None => Payload::Text(self.text()),
+        };
+        let mut copy = Self::new(self.key(), payload, deadline);
+        copy.set_mark(self.mark());
+        copy
+    }
+
+    /// The last millisecond in which the key and all its fields are sure to be live.
+    #[inline]
+    pub fn due(&self) -> Millis {
+        let own = self.deadline().unwrap_or(Millis::MAX);
+        self.value().and_then(Value::next_field_deadline).map_or(own, |field| field.min(own))
+    }
+
+    /// Twenty bits that say when or how often the key was used.
+    #[inline]
+    pub fn usage(&self) -> u32 {
+        (self.head().word >> DEADLINE_BITS) as u32
+    }
+
+    #[inline]
+    pub fn set_usage(&mut self, usage: u32) {
+        let head = self.head_mut();
+        head.word = head.word & NARROW_NEVER | u64::from(usage) << DEADLINE_BITS;
+    }
+
+    /// Four bits that say where the key stands in the eviction queues.
+    #[inline]
+    pub fn standing(&self) -> u8 {
+        self.head().flags >> STANDING_SHIFT
+    }
+
+    #[inline]
+    pub fn set_standing(&mut self, standing: u8) {
+        let head = self.head_mut();
+        head.flags = head.flags & (LAYOUT_FLAGS | PARITY) | standing << STANDING_SHIFT;
+    }
+
+    /// Differs from its stripe's while a capture still lacks this entry.
+    #[inline]
+    pub fn parity(&self) -> bool {
+        self.has(PARITY)
+    }
+
+    #[inline]
+    pub fn set_parity(&mut self, parity: bool) {
+        let head = self.head_mut();
+        head.flags = head.flags & !PARITY | if parity { PARITY } else { 0 };
+    }
+
+    #[inline]
+    pub fn mark(&self) -> u8 {
+        self.head().mark
+    }
+
+    #[inline]
+    pub fn set_mark(&mut self, mark: u8) {
+        self.head_mut().mark = mark;
+    }
+
+    /// The memory that the entry takes, rounded as allocators round: four sizes to a doubling.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        let size = self.layout().size();
+        let step = (1usize << size.ilog2() >> 2).clamp(16, 4096);
+        (size + step - 1 & !(step - 1)) + self.value().map_or(0, Value::heap_bytes)
+    }
+
+    /// Fetches the head and the bytes after it without waiting for them.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self.at(0));
+        prefetch(self.at(63));
+    }
+
+    /// As `prefetch`, and far enough to cover a short value.
+    #[inline]
+    pub fn prefetch_with_value(&self) {
+        self.prefetch();
+        prefetch(self.at(111));
+    }
+}
+
+impl Drop for Entry {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the value is dropped once, and the layout is the one that `new` allocated.
+        unsafe {
+            if let Some(value) = self.value_pointer() {
+                value.drop_in_place();
+            }
+            alloc::dealloc(self.at(0), self.layout());
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Choosing what to remove when memory is past its limit.
+
+mod policy;
+mod queues;
+mod sampling;
+mod usage;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use self::policy::Policy;
+pub(crate) use self::queues::Queues;
+pub(crate) use self::usage::UsageClock;
+use crate::entry::Entry;
+use crate::{Keyspace, OWN, View};
+
+impl Keyspace {
+    /// Sets the memory limit, and how to keep to it.
+    pub fn set_limit(&self, limit: Option<usize>, policy: Policy) {
+        self.limit.store(limit.unwrap_or(usize::MAX), Relaxed);
+        self.policy.store(policy as u8, Relaxed);
+        for number in 0..self.shards().len() {
+            let mut view = self.lock_stripe(number, 0);
+            view.only_stripe().use_queues(limit.is_some() && policy == Policy::AllKeysS3Fifo, self.hasher());
+        }
+    }
+
+    /// The memory limit.
+    pub fn limit(&self) -> Option<usize> {
+        Some(self.limit.load(Relaxed)).filter(|&limit| limit != usize::MAX)
+    }
+
+    /// The eviction policy.
+    #[inline]
+    pub fn policy(&self) -> Policy {
+        Policy::ALL[usize::from(self.policy.load(Relaxed)) % Policy::ALL.len()]
+    }
+
+    /// From now on only copies are evicted, never entries marked `OWN`.
+    pub fn pin_own_keys(&self) {
+        self.pins_own_keys.store(true, Relaxed);
+    }
+
+    /// Removes one key by the policy, and hands the view to `report`, still locked, for its notice.
+    /// False when the policy allows no removal. The caller must hold no stripe.
+    pub fn evict_step(&self, report: impl FnOnce(&mut View)) -> bool {
+        let (policy, shards) = (self.policy(), self.shards());
+        if policy == Policy::NoEviction {
+            return false;
+        }
+        let pins = self.pins_own_keys.load(Relaxed);
+        let may_go = |entry: &Entry| !pins || entry.mark() != OWN;
+        // Taking from the larger of two stripes keeps them all the same size.
+        let pair = [fastrand::usize(..shards.len()), fastrand::usize(..shards.len())];
+        let first = std::cmp::max_by_key(pair[0], pair[1], |&number| shards[number].bytes.load(Relaxed));
+        for step in 0..shards.len() {
+            let mut view = self.lock_stripe((first + step) % shards.len(), 0);
+            let victim = if policy == Policy::AllKeysS3Fifo {
+                view.only_stripe().dequeue_victim(self.hasher(), may_go)
+            } else {
+                let clock = view.usage_clock();
+                sampling::victim(view.only_stripe(), policy, clock, may_go)
+            };
+            if let Some((db, slot)) = victim {
+                view.evict(db, slot);
+                report(&mut view);
+                return true;
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,222 @@
+//! The stripes, and what is shared between them.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
+
+use parking_lot::Mutex;
+
+use crate::eviction::Policy;
+use crate::garbage::Garbage;
+use crate::hash::{KeyHash, KeyHasher, STRIPES, Stripes};
+use crate::stripe::Stripe;
+use crate::{Clock, Millis, View};
+
+/// Eviction judges keys against the others in their stripe, so a stripe should not be tiny.
+const LEAST_STRIPE_BYTES: usize = 64 << 10;
+const MOST_UNREPORTED_BYTES: usize = 16 << 10;
+
+/// What a lookup does with a key whose deadline has passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    /// Removes it.
+    Remove,
+    /// Hides it: a replica waits for its primary's delete.
+    Hide,
+    /// Shows it: a journal or a primary may yet extend the deadline.
+    Suspend,
+}
+
+/// Totals since the start, or since `reset_counters`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Counters {
+    /// Reads that found their key.
+    pub hits: u64,
+    /// Reads that did not.
+    pub misses: u64,
+    /// Keys removed because their deadline passed.
+    pub expired: u64,
+    /// Hash fields removed because their deadline passed.
+    pub expired_fields: u64,
+    /// Keys removed to make room.
+    pub evicted: u64,
+}
+
+#[repr(C, align(128))]
+pub(crate) struct Shard {
+    pub stripe: Mutex<Stripe>,
+    /// The stripe's `due` and `bytes`, readable without its lock.
+    pub due: AtomicI64,
+    pub bytes: AtomicUsize,
+}
+
+#[repr(align(128))]
+#[derive(Default)]
+struct OwnLine<T>(T);
+
+/// Sixteen databases of keys with deadlines, safe to share between threads.
+pub struct Keyspace {
+    shards: Box<[Shard]>,
+    hasher: KeyHasher,
+    clock: Clock,
+    expiry: AtomicU8,
+    pub(crate) policy: AtomicU8,
+    /// `usize::MAX` when there is none.
+    pub(crate) limit: AtomicUsize,
+    outside_bytes: AtomicUsize,
+    pub(crate) reports_created: AtomicBool,
+    pub(crate) pins_own_keys: AtomicBool,
+    reported_bytes: OwnLine<AtomicUsize>,
+    pub(crate) garbage: Garbage,
+}
+
+impl Keyspace {
+    /// An empty keyspace. A small `expected_bytes` gives it fewer stripes.
+    pub fn new(clock: Clock, expected_bytes: Option<usize>) -> Self {
+        let stripes = 1 << expected_bytes.map_or(STRIPES, |bytes| bytes / LEAST_STRIPE_BYTES).clamp(1, STRIPES).ilog2();
+        let shard = || Shard { stripe: Mutex::default(), due: AtomicI64::new(Millis::MAX), bytes: AtomicUsize::new(0) };
+        Self {
+            shards: std::iter::repeat_with(shard).take(stripes).collect(),
+            hasher: KeyHasher::new(stripes),
+            clock,
+            expiry: AtomicU8::new(Expiry::Remove as u8),
+            policy: AtomicU8::new(Policy::NoEviction as u8),
+            limit: AtomicUsize::new(usize::MAX),
+            outside_bytes: AtomicUsize::new(0),
+            reports_created: AtomicBool::new(false),
+            pins_own_keys: AtomicBool::new(false),
+            reported_bytes: OwnLine::default(),
+            garbage: Garbage::default(),
+        }
+    }
+
+    /// The clock that deadlines are judged by.
+    #[inline]
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// A key's hash, which is the same in every database.
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> KeyHash {
+        self.hasher.hash(key)
+    }
+
+    #[inline]
+    pub(crate) fn hasher(&self) -> &KeyHasher {
+        &self.hasher
+    }
+
+    #[inline]
+    pub(crate) fn shards(&self) -> &[Shard] {
+        &self.shards
+    }
+
+    #[inline]
+    pub(crate) fn existing(&self, stripes: Stripes) -> Stripes {
+        Stripes(stripes.0 & u64::MAX >> (STRIPES - self.shards.len()))
+    }
+
+    /// Locks stripes, in order, and shows database `db`.
+    #[inline]
+    pub fn lock(&self, stripes: Stripes, db: usize) -> View<'_> {
+        let stripes = self.existing(stripes);
+        View::new(self, stripes, stripes.numbers().map(|number| self.shards[number].stripe.lock()).collect(), db)
+    }
+
+    /// Locks one key's stripe.
+    #[inline]
+    pub fn lock_key(&self, key: KeyHash, db: usize) -> View<'_> {
+        self.lock_stripe(key.stripe(), db)
+    }
+
+    #[inline]
+    pub(crate) fn lock_stripe(&self, number: usize, db: usize) -> View<'_> {
+        let guard = self.shards[number].stripe.lock();
+        View::new(self, Stripes(1 << number), smallvec::SmallVec::from_buf([guard]), db)
+    }
+
+    /// Starts fetching these keys' buckets and entries, so that their cache misses overlap.
+    pub fn prefetch(&self, db: usize, keys: &[KeyHash]) {
+        self.in_free_segments(db, keys, crate::segment::Segment::prefetch_bucket);
+        self.in_free_segments(db, keys, crate::segment::Segment::prefetch_entry);
+    }
+
+    #[inline]
+    fn in_free_segments(&self, db: usize, keys: &[KeyHash], visit: impl Fn(&crate::segment::Segment, KeyHash)) {
+        for &key in keys {
+            if let Some(stripe) = self.shards[key.stripe()].stripe.try_lock()
+                && let Some(segment) = stripe.table(db).segment(key)
+            {
+                visit(segment, key);
+            }
+        }
+    }
+
+    /// Tells the keyspace of a locked stripe's new size and deadline.
+    pub(crate) fn publish(&self, number: usize, stripe: &mut Stripe) {
+        let shard = &self.shards[number];
+        stripe.has_news = false;
+        let bytes = stripe.bytes + stripe.queues.as_ref().map_or(0, |queues| queues.bytes());
+        shard.due.store(stripe.due, Relaxed);
+        shard.bytes.store(bytes, Relaxed);
+        // Threads would fight over a total that followed every write.
+        if bytes.abs_diff(stripe.reported_bytes) > (self.limit.load(Relaxed) >> 14).min(MOST_UNREPORTED_BYTES) {
+            self.reported_bytes.0.fetch_add(bytes.wrapping_sub(stripe.reported_bytes), Relaxed);
+            stripe.reported_bytes = bytes;
+        }
+    }
+
+    /// The memory that keys, values, tables and indexes take.
+    pub fn used_bytes(&self) -> usize {
+        self.shards.iter().map(|shard| shard.bytes.load(Relaxed)).sum()
+    }
+
+    /// Memory elsewhere in the process that counts against the limit too.
+    pub fn set_outside_bytes(&self, bytes: usize) {
+        self.outside_bytes.store(bytes, Relaxed);
+    }
+
+    /// Whether memory is past the limit, to within half a percent.
+    #[inline]
+    pub fn is_over_limit(&self) -> bool {
+        let limit = self.limit.load(Relaxed);
+        limit != usize::MAX && self.reported_bytes.0.load(Relaxed).saturating_add(self.outside_bytes.load(Relaxed)) > limit
+    }
+
+    /// How views made from now on treat expired keys.
+    pub fn set_expiry(&self, expiry: Expiry) {
+        self.expiry.store(expiry as u8, Relaxed);
+    }
+
+    /// How new views treat expired keys.
+    #[inline]
+    pub fn expiry(&self) -> Expiry {
+        match self.expiry.load(Relaxed) {
+            0 => Expiry::Remove,
+            1 => Expiry::Hide,
+            _ => Expiry::Suspend,
+        }
+    }
+
+    /// Whether views give a notice for each new key.
+    pub fn report_created(&self, reports: bool) {
+        self.reports_created.store(reports, Relaxed);
+    }
+
+    /// The totals of all stripes. It takes each lock in turn.
+    pub fn counters(&self) -> Counters {
+        self.shards.iter().map(|shard| shard.stripe.lock().counters).fold(Counters::default(), |sum, part| Counters {
+            hits: sum.hits + part.hits,
+            misses: sum.misses + part.misses,
+            expired: sum.expired + part.expired,
+            expired_fields: sum.expired_fields + part.expired_fields,
+            evicted: sum.evicted + part.evicted,
+        })
+    }
+
+    /// Sets the totals to zero.
+    pub fn reset_counters(&self) {
+        self.shards.iter().for_each(|shard| shard.stripe.lock().counters = Counters::default());
+    }
+}
