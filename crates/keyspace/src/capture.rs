@@ -39,7 +39,11 @@ impl Capture {
     #[cold]
     pub fn record(&mut self, progress: &Progress, entry: &Entry) {
         if !entry.is_placeholder() {
-            (self.encoder)(&mut self.encoded, progress.db, &Item::new(entry, Default::default()));
+            (self.encoder)(
+                &mut self.encoded,
+                progress.db,
+                &Item::new(entry, Default::default()),
+            );
         }
     }
 
@@ -48,9 +52,14 @@ impl Capture {
     }
 
     fn walk(&mut self, database: &mut Database, parity: bool, hasher: &KeyHasher) {
-        let Some(from) = database.progress.next_place else { return };
+        let Some(from) = database.progress.next_place else {
+            return;
+        };
         let mut slots = Vec::new();
-        database.progress.next_place = database.table.scan(from, STEP_ENTRIES, hasher, |slot, _| slots.push(slot));
+        database.progress.next_place =
+            database
+                .table
+                .scan(from, STEP_ENTRIES, hasher, |slot, _| slots.push(slot));
         for slot in slots {
             let entry = database.table.entry_mut(slot);
             if entry.parity() != parity {
@@ -69,8 +78,16 @@ impl Stripe {
         let mut is_finished = false;
         if let Some(mut database) = capture.retired.pop() {
             capture.walk(&mut database, self.parity, hasher);
-            if database.progress.is_unfinished() { capture.retire(database) } else { spent = Some(database) }
-        } else if let Some(database) = self.databases.iter_mut().find(|database| database.progress.is_unfinished()) {
+            if database.progress.is_unfinished() {
+                capture.retire(database)
+            } else {
+                spent = Some(database)
+            }
+        } else if let Some(database) = self
+            .databases
+            .iter_mut()
+            .find(|database| database.progress.is_unfinished())
+        {
             capture.walk(database, self.parity, hasher);
         } else {
             is_finished = true;
@@ -90,9 +107,16 @@ impl View<'_> {
         }
         for stripe in self.all_stripes() {
             stripe.parity = !stripe.parity;
-            stripe.capture = Some(Capture { encoder, encoded: Vec::new(), retired: Vec::new() });
+            stripe.capture = Some(Capture {
+                encoder,
+                encoded: Vec::new(),
+                retired: Vec::new(),
+            });
             for (db, database) in stripe.databases.iter_mut().enumerate() {
-                database.progress = Progress { db, next_place: (database.table.len() > 0).then_some(0) };
+                database.progress = Progress {
+                    db,
+                    next_place: (database.table.len() > 0).then_some(0),
+                };
             }
         }
         true

@@ -20,7 +20,9 @@ impl Clock {
 
     /// A clock that stands at `start` until it is moved. Clones move together.
     pub fn manual(start: Millis) -> Self {
-        Self { manual: Some(Arc::new(AtomicI64::new(start))) }
+        Self {
+            manual: Some(Arc::new(AtomicI64::new(start))),
+        }
     }
 
     /// Milliseconds since the Unix epoch.
@@ -43,12 +45,16 @@ impl Clock {
     }
 
     fn hand(&self) -> &AtomicI64 {
-        self.manual.as_deref().expect("only a manual clock can be moved")
+        self.manual
+            .as_deref()
+            .expect("only a manual clock can be moved")
     }
 }
 
 fn since_epoch() -> Duration {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -96,16 +102,28 @@ mod cycles {
         // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
         let cycle = unsafe { _rdtsc() };
         let last = LAST.get();
-        if cycle.wrapping_sub(last.taken_at) < last.good_for { last.millis } else { read(cycle) }
+        if cycle.wrapping_sub(last.taken_at) < last.good_for {
+            last.millis
+        } else {
+            read(cycle)
+        }
     }
 
     #[cold]
     fn read(taken_at: u64) -> Millis {
         let time = super::since_epoch();
         let nanos_left = (1_000_000 - time.subsec_nanos() % 1_000_000).saturating_sub(MARGIN_NANOS);
-        let good_for = if *RUNS_AT_CONSTANT_RATE { nanos_left / MOST_NANOS_PER_CYCLE } else { 0 };
+        let good_for = if *RUNS_AT_CONSTANT_RATE {
+            nanos_left / MOST_NANOS_PER_CYCLE
+        } else {
+            0
+        };
         let millis = time.as_millis() as Millis;
-        LAST.set(Reading { millis, taken_at, good_for: good_for.into() });
+        LAST.set(Reading {
+            millis,
+            taken_at,
+            good_for: good_for.into(),
+        });
         millis
     }
 }

@@ -93,7 +93,8 @@ impl Entry {
             Payload::Value(_) => (OBJECT, &[][..], 0),
             Payload::Placeholder(note) => (PLACEHOLDER, note, note.len()),
         };
-        let narrow = narrow_deadline(deadline).filter(|_| form != WIDE && (key.len() | capacity) < 256);
+        let narrow =
+            narrow_deadline(deadline).filter(|_| form != WIDE && (key.len() | capacity) < 256);
         let head = Head {
             word: narrow.unwrap_or(0),
             flags: form | if narrow.is_some() { 0 } else { WIDE },
@@ -107,21 +108,39 @@ impl Entry {
             text_len: wide_len(text.len()),
             capacity: wide_len(capacity),
         });
-        let body = if narrow.is_some() { NARROW_BODY } else { WIDE_BODY };
+        let body = if narrow.is_some() {
+            NARROW_BODY
+        } else {
+            WIDE_BODY
+        };
         let key_end = body + key.len();
-        let layout = layout(key_end + if form == OBJECT { size_of::<Value>() } else { capacity });
+        let layout = layout(
+            key_end
+                + if form == OBJECT {
+                    size_of::<Value>()
+                } else {
+                    capacity
+                },
+        );
         // SAFETY: the size is not zero, and it covers the head, the sizes of a wide entry, the key and
         // the payload. Rounding it up to `ALIGN` covers the padding before a `Value`.
         unsafe {
-            let Some(start) = NonNull::new(alloc::alloc(layout)) else { alloc::handle_alloc_error(layout) };
+            let Some(start) = NonNull::new(alloc::alloc(layout)) else {
+                alloc::handle_alloc_error(layout)
+            };
             start.cast().write(head);
             if let Some(sizes) = sizes {
                 start.add(NARROW_BODY).cast().write(sizes);
             }
             ptr::copy_nonoverlapping(key.as_ptr(), start.add(body).as_ptr(), key.len());
             match payload {
-                Payload::Value(value) => start.add(key_end.next_multiple_of(ALIGN)).cast().write(value),
-                _ => ptr::copy_nonoverlapping(text.as_ptr(), start.add(key_end).as_ptr(), text.len()),
+                Payload::Value(value) => start
+                    .add(key_end.next_multiple_of(ALIGN))
+                    .cast()
+                    .write(value),
+                _ => {
+                    ptr::copy_nonoverlapping(text.as_ptr(), start.add(key_end).as_ptr(), text.len())
+                }
             }
             Self(start.cast())
         }
@@ -152,29 +171,48 @@ impl Entry {
     #[inline]
     fn sizes(&self) -> Option<&Sizes> {
         // SAFETY: `new` wrote the sizes of a wide entry there.
-        self.has(WIDE).then(|| unsafe { &*self.at(NARROW_BODY).cast() })
+        self.has(WIDE)
+            .then(|| unsafe { &*self.at(NARROW_BODY).cast() })
     }
 
     #[inline]
     fn sizes_mut(&mut self) -> Option<&mut Sizes> {
         // SAFETY: as in `sizes`, and `&mut self` makes the access exclusive.
-        self.has(WIDE).then(|| unsafe { &mut *self.at(NARROW_BODY).cast() })
+        self.has(WIDE)
+            .then(|| unsafe { &mut *self.at(NARROW_BODY).cast() })
     }
 
     /// Where the key starts and ends, and the length of the text after it.
     #[inline]
     fn extent(&self) -> (usize, usize, usize) {
         match self.sizes() {
-            None => (NARROW_BODY, NARROW_BODY + self.head().key_len as usize, self.head().text_len.into()),
-            Some(sizes) => (WIDE_BODY, WIDE_BODY + sizes.key_len as usize, sizes.text_len as usize),
+            None => (
+                NARROW_BODY,
+                NARROW_BODY + self.head().key_len as usize,
+                self.head().text_len.into(),
+            ),
+            Some(sizes) => (
+                WIDE_BODY,
+                WIDE_BODY + sizes.key_len as usize,
+                sizes.text_len as usize,
+            ),
         }
     }
 
     #[inline]
     fn layout(&self) -> Layout {
         let (_, key_end, text_len) = self.extent();
-        let capacity = self.sizes().map_or(text_len, |sizes| sizes.capacity as usize);
-        layout(key_end + if self.has(OBJECT) { size_of::<Value>() } else { capacity })
+        let capacity = self
+            .sizes()
+            .map_or(text_len, |sizes| sizes.capacity as usize);
+        layout(
+            key_end
+                + if self.has(OBJECT) {
+                    size_of::<Value>()
+                } else {
+                    capacity
+                },
+        )
     }
 
     #[inline]
@@ -200,7 +238,8 @@ impl Entry {
 
     #[inline]
     fn value_pointer(&self) -> Option<*mut Value> {
-        self.has(OBJECT).then(|| self.at(self.extent().1.next_multiple_of(ALIGN)).cast())
+        self.has(OBJECT)
+            .then(|| self.at(self.extent().1.next_multiple_of(ALIGN)).cast())
     }
 
     #[inline]
@@ -217,7 +256,9 @@ impl Entry {
 
     /// The collection, or the entry back if it holds none.
     pub fn into_value(self) -> Result<Value, Self> {
-        let Some(pointer) = self.value_pointer() else { return Err(self) };
+        let Some(pointer) = self.value_pointer() else {
+            return Err(self);
+        };
         let entry = ManuallyDrop::new(self);
         // SAFETY: the value is moved out once, and the allocation is freed without dropping it.
         unsafe {
@@ -248,7 +289,8 @@ impl Entry {
             return suits;
         }
         // The length of a narrow entry also gives the layout that it is freed with.
-        let suits = len < 256 && (key_end + len).div_ceil(ALIGN) == (key_end + old_len).div_ceil(ALIGN);
+        let suits =
+            len < 256 && (key_end + len).div_ceil(ALIGN) == (key_end + old_len).div_ceil(ALIGN);
         if suits {
             self.head_mut().text_len = len as u8;
         }
@@ -261,7 +303,9 @@ impl Entry {
         let suits = self.try_set_len(text.len());
         if suits {
             // SAFETY: `try_set_len` found room for this length after the key.
-            unsafe { ptr::copy_nonoverlapping(text.as_ptr(), self.at(self.extent().1), text.len()) };
+            unsafe {
+                ptr::copy_nonoverlapping(text.as_ptr(), self.at(self.extent().1), text.len())
+            };
         }
         suits
     }
@@ -280,7 +324,9 @@ impl Entry {
     #[inline]
     pub fn deadline(&self) -> Option<Millis> {
         match self.sizes() {
-            None => Some(self.head().word & NARROW_NEVER).filter(|&time| time != NARROW_NEVER).map(|time| time as Millis),
+            None => Some(self.head().word & NARROW_NEVER)
+                .filter(|&time| time != NARROW_NEVER)
+                .map(|time| time as Millis),
             Some(sizes) => Some(sizes.deadline).filter(|&time| time != WIDE_NEVER),
         }
     }
@@ -292,7 +338,9 @@ impl Entry {
             sizes.deadline = deadline.map_or(WIDE_NEVER, |time| time.max(WIDE_NEVER + 1));
             return true;
         }
-        let Some(bits) = narrow_deadline(deadline) else { return false };
+        let Some(bits) = narrow_deadline(deadline) else {
+            return false;
+        };
         let head = self.head_mut();
         head.word = head.word & !NARROW_NEVER | bits;
         true
@@ -314,7 +362,9 @@ impl Entry {
     #[inline]
     pub fn due(&self) -> Millis {
         let own = self.deadline().unwrap_or(Millis::MAX);
-        self.value().and_then(Value::next_field_deadline).map_or(own, |field| field.min(own))
+        self.value()
+            .and_then(Value::next_field_deadline)
+            .map_or(own, |field| field.min(own))
     }
 
     /// Twenty bits that say when or how often the key was used.
@@ -368,7 +418,7 @@ impl Entry {
     pub fn bytes(&self) -> usize {
         let size = self.layout().size();
         let step = (1usize << size.ilog2() >> 2).clamp(16, 4096);
-        (size + step - 1 & !(step - 1)) + self.value().map_or(0, Value::heap_bytes)
+        ((size + step - 1) & !(step - 1)) + self.value().map_or(0, Value::heap_bytes)
     }
 
     /// Fetches the head and the bytes after it without waiting for them.

@@ -47,7 +47,10 @@ impl KeyHash {
     }
 
     pub(crate) fn from_ticket(ticket: u64) -> (Self, usize) {
-        (Self(ticket & !SPARE), ((ticket & SPARE) >> SPARE_SHIFT) as usize)
+        (
+            Self(ticket & !SPARE),
+            ((ticket & SPARE) >> SPARE_SHIFT) as usize,
+        )
     }
 }
 
@@ -61,7 +64,10 @@ pub(crate) struct KeyHasher {
 impl KeyHasher {
     /// `stripes` is a power of two.
     pub fn new(stripes: usize) -> Self {
-        Self { state: Default::default(), mask: !(SPARE | ((STRIPES - stripes) as u64) << STRIPE_SHIFT) }
+        Self {
+            state: Default::default(),
+            mask: !(SPARE | ((STRIPES - stripes) as u64) << STRIPE_SHIFT),
+        }
     }
 
     #[inline]
@@ -106,6 +112,7 @@ impl Stripes {
     #[inline]
     pub(crate) fn numbers(self) -> impl Iterator<Item = usize> {
         let rest = |bits: &u64| Some(bits & (bits - 1)).filter(|&bits| bits != 0);
-        std::iter::successors(Some(self.0).filter(|&bits| bits != 0), rest).map(|bits| bits.trailing_zeros() as usize)
+        std::iter::successors(Some(self.0).filter(|&bits| bits != 0), rest)
+            .map(|bits| bits.trailing_zeros() as usize)
     }
 }

@@ -71,13 +71,19 @@ impl<'a> Item<'a> {
     /// Its value.
     #[inline]
     pub fn content(&self) -> Content<'a> {
-        self.entry.value().map_or_else(|| Content::Text(self.entry.text()), Content::Value)
+        self.entry
+            .value()
+            .map_or_else(|| Content::Text(self.entry.text()), Content::Value)
     }
 
     /// Its value as a string.
     #[inline]
     pub fn text(&self) -> Result<&'a [u8], WrongType> {
-        if self.entry.value().is_some() { Err(WrongType) } else { Ok(self.entry.text()) }
+        if self.entry.value().is_some() {
+            Err(WrongType)
+        } else {
+            Ok(self.entry.text())
+        }
     }
 
     /// Its value as a collection of one type.

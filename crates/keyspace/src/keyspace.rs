@@ -73,8 +73,16 @@ pub struct Keyspace {
 impl Keyspace {
     /// An empty keyspace. A small `expected_bytes` gives it fewer stripes.
     pub fn new(clock: Clock, expected_bytes: Option<usize>) -> Self {
-        let stripes = 1 << expected_bytes.map_or(STRIPES, |bytes| bytes / LEAST_STRIPE_BYTES).clamp(1, STRIPES).ilog2();
-        let shard = || Shard { stripe: Mutex::default(), due: AtomicI64::new(Millis::MAX), bytes: AtomicUsize::new(0) };
+        let stripes = 1
+            << expected_bytes
+                .map_or(STRIPES, |bytes| bytes / LEAST_STRIPE_BYTES)
+                .clamp(1, STRIPES)
+                .ilog2();
+        let shard = || Shard {
+            stripe: Mutex::default(),
+            due: AtomicI64::new(Millis::MAX),
+            bytes: AtomicUsize::new(0),
+        };
         Self {
             shards: std::iter::repeat_with(shard).take(stripes).collect(),
             hasher: KeyHasher::new(stripes),
@@ -121,7 +129,15 @@ impl Keyspace {
     #[inline]
     pub fn lock(&self, stripes: Stripes, db: usize) -> View<'_> {
         let stripes = self.existing(stripes);
-        View::new(self, stripes, stripes.numbers().map(|number| self.shards[number].stripe.lock()).collect(), db)
+        View::new(
+            self,
+            stripes,
+            stripes
+                .numbers()
+                .map(|number| self.shards[number].stripe.lock())
+                .collect(),
+            db,
+        )
     }
 
     /// Locks one key's stripe.
@@ -133,7 +149,12 @@ impl Keyspace {
     #[inline]
     pub(crate) fn lock_stripe(&self, number: usize, db: usize) -> View<'_> {
         let guard = self.shards[number].stripe.lock();
-        View::new(self, Stripes(1 << number), smallvec::SmallVec::from_buf([guard]), db)
+        View::new(
+            self,
+            Stripes(1 << number),
+            smallvec::SmallVec::from_buf([guard]),
+            db,
+        )
     }
 
     /// Starts fetching these keys' buckets and entries, so that their cache misses overlap.
@@ -143,7 +164,12 @@ impl Keyspace {
     }
 
     #[inline]
-    fn in_free_segments(&self, db: usize, keys: &[KeyHash], visit: impl Fn(&crate::segment::Segment, KeyHash)) {
+    fn in_free_segments(
+        &self,
+        db: usize,
+        keys: &[KeyHash],
+        visit: impl Fn(&crate::segment::Segment, KeyHash),
+    ) {
         for &key in keys {
             if let Some(stripe) = self.shards[key.stripe()].stripe.try_lock()
                 && let Some(segment) = stripe.table(db).segment(key)
@@ -161,15 +187,22 @@ impl Keyspace {
         shard.due.store(stripe.due, Relaxed);
         shard.bytes.store(bytes, Relaxed);
         // Threads would fight over a total that followed every write.
-        if bytes.abs_diff(stripe.reported_bytes) > (self.limit.load(Relaxed) >> 14).min(MOST_UNREPORTED_BYTES) {
-            self.reported_bytes.0.fetch_add(bytes.wrapping_sub(stripe.reported_bytes), Relaxed);
+        if bytes.abs_diff(stripe.reported_bytes)
+            > (self.limit.load(Relaxed) >> 14).min(MOST_UNREPORTED_BYTES)
+        {
+            self.reported_bytes
+                .0
+                .fetch_add(bytes.wrapping_sub(stripe.reported_bytes), Relaxed);
             stripe.reported_bytes = bytes;
         }
     }
 
     /// The memory that keys, values, tables and indexes take.
     pub fn used_bytes(&self) -> usize {
-        self.shards.iter().map(|shard| shard.bytes.load(Relaxed)).sum()
+        self.shards
+            .iter()
+            .map(|shard| shard.bytes.load(Relaxed))
+            .sum()
     }
 
     /// Memory elsewhere in the process that counts against the limit too.
@@ -181,7 +214,13 @@ impl Keyspace {
     #[inline]
     pub fn is_over_limit(&self) -> bool {
         let limit = self.limit.load(Relaxed);
-        limit != usize::MAX && self.reported_bytes.0.load(Relaxed).saturating_add(self.outside_bytes.load(Relaxed)) > limit
+        limit != usize::MAX
+            && self
+                .reported_bytes
+                .0
+                .load(Relaxed)
+                .saturating_add(self.outside_bytes.load(Relaxed))
+                > limit
     }
 
     /// How views made from now on treat expired keys.
@@ -206,17 +245,22 @@ impl Keyspace {
 
     /// The totals of all stripes. It takes each lock in turn.
     pub fn counters(&self) -> Counters {
-        self.shards.iter().map(|shard| shard.stripe.lock().counters).fold(Counters::default(), |sum, part| Counters {
-            hits: sum.hits + part.hits,
-            misses: sum.misses + part.misses,
-            expired: sum.expired + part.expired,
-            expired_fields: sum.expired_fields + part.expired_fields,
-            evicted: sum.evicted + part.evicted,
-        })
+        self.shards
+            .iter()
+            .map(|shard| shard.stripe.lock().counters)
+            .fold(Counters::default(), |sum, part| Counters {
+                hits: sum.hits + part.hits,
+                misses: sum.misses + part.misses,
+                expired: sum.expired + part.expired,
+                expired_fields: sum.expired_fields + part.expired_fields,
+                evicted: sum.evicted + part.evicted,
+            })
     }
 
     /// Sets the totals to zero.
     pub fn reset_counters(&self) {
-        self.shards.iter().for_each(|shard| shard.stripe.lock().counters = Counters::default());
+        self.shards
+            .iter()
+            .for_each(|shard| shard.stripe.lock().counters = Counters::default());
     }
 }

@@ -29,7 +29,7 @@ impl Bucket {
     fn matches(&self, tag: u8) -> u64 {
         const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
         let difference = u64::from_le_bytes(self.control) ^ u64::from_le_bytes([tag; 8]);
-        !((difference & LOW) + LOW | difference) & !LOW >> 8
+        !(((difference & LOW) + LOW) | difference) & (!LOW >> 8)
     }
 
     #[inline]
@@ -39,7 +39,10 @@ impl Bucket {
 
     #[inline]
     fn occupants(&self) -> impl Iterator<Item = (usize, &Entry)> {
-        self.entries.iter().enumerate().filter_map(|(lane, entry)| Some((lane, entry.as_ref()?)))
+        self.entries
+            .iter()
+            .enumerate()
+            .filter_map(|(lane, entry)| Some((lane, entry.as_ref()?)))
     }
 }
 
@@ -63,7 +66,10 @@ pub(crate) struct Lane {
 impl Lane {
     #[inline]
     fn new(bucket: usize, lane: usize) -> Self {
-        Self { bucket: bucket as u32, lane: lane as u8 }
+        Self {
+            bucket: bucket as u32,
+            lane: lane as u8,
+        }
     }
 }
 
@@ -84,7 +90,9 @@ impl Segment {
     pub fn build(depth: u32, entries: Vec<(KeyHash, Entry)>) -> Self {
         let buckets = entries.len() * 10 / FRESH_LOAD + 1;
         let mut segment = Self {
-            buckets: std::iter::repeat_with(Bucket::default).take(buckets).collect(),
+            buckets: std::iter::repeat_with(Bucket::default)
+                .take(buckets)
+                .collect(),
             depth,
             len: 0,
             overflow_allowance: 0,
@@ -103,7 +111,10 @@ impl Segment {
         let mut entries = Vec::with_capacity(self.len as usize);
         for bucket in 0..self.buckets.len() {
             self.prefetch_entries(bucket + 3);
-            let taken = self.buckets[bucket].entries.iter_mut().filter_map(Option::take);
+            let taken = self.buckets[bucket]
+                .entries
+                .iter_mut()
+                .filter_map(Option::take);
             entries.extend(taken.map(|entry| (hasher.hash(entry.key()), entry)));
         }
         entries
@@ -135,7 +146,11 @@ impl Segment {
 
     #[inline]
     fn after(&self, bucket: usize) -> usize {
-        if bucket + 1 == self.buckets.len() { 0 } else { bucket + 1 }
+        if bucket + 1 == self.buckets.len() {
+            0
+        } else {
+            bucket + 1
+        }
     }
 
     #[inline]
@@ -186,17 +201,23 @@ impl Segment {
         let bucket = &mut self.buckets[at.bucket as usize];
         bucket.control[at.lane as usize] = 0;
         self.len -= 1;
-        bucket.entries[at.lane as usize].take().expect("a lane names an entry")
+        bucket.entries[at.lane as usize]
+            .take()
+            .expect("a lane names an entry")
     }
 
     #[inline]
     pub fn entry(&self, at: Lane) -> &Entry {
-        self.buckets[at.bucket as usize].entries[at.lane as usize].as_ref().expect("a lane names an entry")
+        self.buckets[at.bucket as usize].entries[at.lane as usize]
+            .as_ref()
+            .expect("a lane names an entry")
     }
 
     #[inline]
     pub fn entry_mut(&mut self, at: Lane) -> &mut Entry {
-        self.buckets[at.bucket as usize].entries[at.lane as usize].as_mut().expect("a lane names an entry")
+        self.buckets[at.bucket as usize].entries[at.lane as usize]
+            .as_mut()
+            .expect("a lane names an entry")
     }
 
     #[inline]
@@ -214,7 +235,11 @@ impl Segment {
     }
 
     fn prefetch_entries(&self, bucket: usize) {
-        self.buckets.get(bucket).into_iter().flat_map(Bucket::occupants).for_each(|(_, entry)| entry.prefetch());
+        self.buckets
+            .get(bucket)
+            .into_iter()
+            .flat_map(Bucket::occupants)
+            .for_each(|(_, entry)| entry.prefetch());
     }
 
     /// No entry needs attention until this millisecond has passed.
@@ -241,21 +266,31 @@ impl Segment {
     fn due_buckets(&self, now: Millis, first: usize) -> impl Iterator<Item = usize> {
         let (buckets, blocks) = self.bounds.split_at(self.buckets.len());
         let count = if self.due < now { blocks.len() } else { 0 };
-        let due_blocks = (0..count).map(move |step| (first + step) % count).filter(move |&block| blocks[block] < now);
-        due_blocks.flat_map(|block| self.block(block)).filter(move |&bucket| buckets[bucket] < now)
+        let due_blocks = (0..count)
+            .map(move |step| (first + step) % count)
+            .filter(move |&block| blocks[block] < now);
+        due_blocks
+            .flat_map(|block| self.block(block))
+            .filter(move |&bucket| buckets[bucket] < now)
     }
 
     /// The entries that are due before `now`, starting at a block that `start` picks.
     pub fn due_entries(&self, now: Millis, start: usize) -> impl Iterator<Item = (Lane, &Entry)> {
-        self.due_buckets(now, start).flat_map(|bucket| self.lanes(bucket)).filter(move |(_, entry)| entry.due() < now)
+        self.due_buckets(now, start)
+            .flat_map(|bucket| self.lanes(bucket))
+            .filter(move |(_, entry)| entry.due() < now)
     }
 
     /// Takes the entries due before `now` in up to `limit` buckets out of the index, and lists them.
     /// The caller removes each, or indexes it again. Returns how many buckets it looked at.
     pub fn unindex_due(&mut self, now: Millis, limit: usize, due: &mut Vec<Lane>) -> usize {
         let buckets: Vec<usize> = self.due_buckets(now, 0).take(limit).collect();
-        buckets.iter().for_each(|&bucket| prefetch(&self.buckets[bucket]));
-        buckets.iter().for_each(|&bucket| self.prefetch_entries(bucket));
+        buckets
+            .iter()
+            .for_each(|&bucket| prefetch(&self.buckets[bucket]));
+        buckets
+            .iter()
+            .for_each(|&bucket| self.prefetch_entries(bucket));
         for &bucket in &buckets {
             let mut bound = Millis::MAX;
             for (lane, entry) in self.lanes(bucket) {
@@ -276,7 +311,9 @@ impl Segment {
     }
 
     fn lanes(&self, bucket: usize) -> impl Iterator<Item = (Lane, &Entry)> {
-        self.buckets[bucket].occupants().map(move |(lane, entry)| (Lane::new(bucket, lane), entry))
+        self.buckets[bucket]
+            .occupants()
+            .map(move |(lane, entry)| (Lane::new(bucket, lane), entry))
     }
 
     /// Every entry, starting at a bucket that `start` picks.
@@ -287,10 +324,17 @@ impl Segment {
 
     /// Visits about `count` entries whose place is `from` or later. Returns the first place not
     /// covered, or `None` at the end of the table.
-    pub fn scan(&self, from: u64, count: usize, hasher: &KeyHasher, mut visit: impl FnMut(Lane, &Entry)) -> Option<u64> {
+    pub fn scan(
+        &self,
+        from: u64,
+        count: usize,
+        hasher: &KeyHasher,
+        mut visit: impl FnMut(Lane, &Entry),
+    ) -> Option<u64> {
         let total = self.buckets.len();
         let first = self.home(from);
-        let end = total.min(first.saturating_add((count * total).div_ceil(self.len.max(1) as usize)));
+        let end =
+            total.min(first.saturating_add((count * total).div_ceil(self.len.max(1) as usize)));
         for step in 0..total {
             let bucket = (first + step) % total;
             self.prefetch_entries(bucket + 1);

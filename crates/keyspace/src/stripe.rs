@@ -34,12 +34,22 @@ pub(crate) struct Before {
 }
 
 impl Before {
-    const NOTHING: Self = Self { bytes: 0, due: Millis::MAX, expiring: false, placeholder: false };
+    const NOTHING: Self = Self {
+        bytes: 0,
+        due: Millis::MAX,
+        expiring: false,
+        placeholder: false,
+    };
 
     #[inline]
     fn of(entry: &Entry) -> Self {
         let placeholder = entry.is_placeholder();
-        Self { bytes: entry.bytes(), due: entry.due(), expiring: entry.deadline().is_some() && !placeholder, placeholder }
+        Self {
+            bytes: entry.bytes(),
+            due: entry.due(),
+            expiring: entry.deadline().is_some() && !placeholder,
+            placeholder,
+        }
     }
 }
 
@@ -88,7 +98,10 @@ impl Stripe {
     }
 
     pub fn len(&self) -> usize {
-        self.databases.iter().map(|database| database.table.len()).sum()
+        self.databases
+            .iter()
+            .map(|database| database.table.len())
+            .sum()
     }
 
     /// Call before changing an entry, and `changed` after.
@@ -98,7 +111,10 @@ impl Stripe {
         let entry = database.table.entry_mut(slot);
         if entry.parity() != self.parity {
             entry.set_parity(self.parity);
-            self.capture.as_mut().expect("parities differ only in a capture").record(&database.progress, entry);
+            self.capture
+                .as_mut()
+                .expect("parities differ only in a capture")
+                .record(&database.progress, entry);
         }
         (Before::of(entry), entry)
     }
@@ -115,13 +131,18 @@ impl Stripe {
 
     #[inline]
     fn account(&mut self, db: usize, before: Before, after: Before) {
-        if (before.bytes, before.expiring, before.placeholder) == (after.bytes, after.expiring, after.placeholder) && after.due >= self.due {
+        if (before.bytes, before.expiring, before.placeholder)
+            == (after.bytes, after.expiring, after.placeholder)
+            && after.due >= self.due
+        {
             return;
         }
         let database = &mut self.databases[db % DATABASES];
         database.entry_bytes = database.entry_bytes + after.bytes - before.bytes;
-        database.expiring = database.expiring + usize::from(after.expiring) - usize::from(before.expiring);
-        database.placeholders = database.placeholders + usize::from(after.placeholder) - usize::from(before.placeholder);
+        database.expiring =
+            database.expiring + usize::from(after.expiring) - usize::from(before.expiring);
+        database.placeholders = database.placeholders + usize::from(after.placeholder)
+            - usize::from(before.placeholder);
         self.bytes = self.bytes + after.bytes - before.bytes;
         self.due = self.due.min(after.due);
         self.has_news = true;
@@ -129,7 +150,13 @@ impl Stripe {
 
     /// Adds a key that the table lacks.
     #[inline]
-    pub fn insert(&mut self, db: usize, hash: KeyHash, mut entry: Entry, hasher: &KeyHasher) -> Slot {
+    pub fn insert(
+        &mut self,
+        db: usize,
+        hash: KeyHash,
+        mut entry: Entry,
+        hasher: &KeyHasher,
+    ) -> Slot {
         entry.set_parity(self.parity);
         self.account(db, Before::NOTHING, Before::of(&entry));
         let slot = self.resizing(db, |table| table.insert(hash, entry, hasher));

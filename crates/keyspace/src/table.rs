@@ -56,7 +56,10 @@ impl Table {
     pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(&Entry) -> bool) -> Option<Slot> {
         let segment = self.segment_of(hash.place());
         let lane = self.segments.get(segment)?.find(hash, is_wanted)?;
-        Some(Slot { segment: segment as u32, lane })
+        Some(Slot {
+            segment: segment as u32,
+            lane,
+        })
     }
 
     #[inline]
@@ -80,7 +83,10 @@ impl Table {
             self.rebuild(segment, hasher);
         }
         self.len += 1;
-        Slot { segment: segment as u32, lane: self.segments[segment].insert(hash, entry) }
+        Slot {
+            segment: segment as u32,
+            lane: self.segments[segment].insert(hash, entry),
+        }
     }
 
     /// Leaves every other slot as it is; call `shrink` afterwards.
@@ -127,7 +133,9 @@ impl Table {
         }
         let index = 2 * self.split as usize;
         let in_first_half = |(hash, _): &(KeyHash, Entry)| hash.place() << self.depth >> 63 == 0;
-        let (first, second) = { self.segments[index].drain(hasher) }.into_iter().partition(in_first_half);
+        let (first, second) = { self.segments[index].drain(hasher) }
+            .into_iter()
+            .partition(in_first_half);
         self.own_bytes -= self.segments.remove(index).bytes();
         self.put_segment(index, self.depth + 1, first);
         self.put_segment(index + 1, self.depth + 1, second);
@@ -156,15 +164,31 @@ impl Table {
     }
 
     pub fn due(&self) -> Millis {
-        self.segments.iter().map(Segment::due).min().unwrap_or(Millis::MAX)
+        self.segments
+            .iter()
+            .map(Segment::due)
+            .min()
+            .unwrap_or(Millis::MAX)
     }
 
     /// As `Segment::unindex_due`, for the first segment that is due; `None` if there is none.
     pub fn unindex_due(&mut self, now: Millis, limit: usize) -> Option<(Vec<Slot>, usize)> {
-        let segment = self.segments.iter().position(|segment| segment.due() < now)?;
+        let segment = self
+            .segments
+            .iter()
+            .position(|segment| segment.due() < now)?;
         let mut lanes = Vec::new();
         let buckets = self.segments[segment].unindex_due(now, limit, &mut lanes);
-        Some((lanes.into_iter().map(|lane| Slot { segment: segment as u32, lane }).collect(), buckets))
+        Some((
+            lanes
+                .into_iter()
+                .map(|lane| Slot {
+                    segment: segment as u32,
+                    lane,
+                })
+                .collect(),
+            buckets,
+        ))
     }
 
     fn in_segments<'a, I: Iterator<Item = (Lane, &'a Entry)>>(
@@ -175,7 +199,15 @@ impl Table {
         let count = self.segments.len();
         (0..count).flat_map(move |step| {
             let segment = (start % count + step) % count;
-            pick(&self.segments[segment], start / count).map(move |(lane, entry)| (Slot { segment: segment as u32, lane }, entry))
+            pick(&self.segments[segment], start / count).map(move |(lane, entry)| {
+                (
+                    Slot {
+                        segment: segment as u32,
+                        lane,
+                    },
+                    entry,
+                )
+            })
         })
     }
 
@@ -191,10 +223,27 @@ impl Table {
 
     /// Visits about `count` entries from the place `from` on, and returns the place to go on from.
     /// A key that stays in the table is visited exactly once, however it grows or shrinks meanwhile.
-    pub fn scan(&self, from: u64, count: usize, hasher: &KeyHasher, mut visit: impl FnMut(Slot, &Entry)) -> Option<u64> {
+    pub fn scan(
+        &self,
+        from: u64,
+        count: usize,
+        hasher: &KeyHasher,
+        mut visit: impl FnMut(Slot, &Entry),
+    ) -> Option<u64> {
         let segment = self.segment_of(from);
-        let visit = |lane, entry: &Entry| visit(Slot { segment: segment as u32, lane }, entry);
-        let next = self.segments.get(segment)?.scan(from, count.clamp(1, 4 * SPLIT_AT), hasher, visit)?;
+        let visit = |lane, entry: &Entry| {
+            visit(
+                Slot {
+                    segment: segment as u32,
+                    lane,
+                },
+                entry,
+            )
+        };
+        let next =
+            self.segments
+                .get(segment)?
+                .scan(from, count.clamp(1, 4 * SPLIT_AT), hasher, visit)?;
         next.checked_next_multiple_of(1 << (64 - crate::hash::PLACE_BITS))
     }
 }

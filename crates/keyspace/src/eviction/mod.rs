@@ -20,7 +20,10 @@ impl Keyspace {
         self.policy.store(policy as u8, Relaxed);
         for number in 0..self.shards().len() {
             let mut view = self.lock_stripe(number, 0);
-            view.only_stripe().use_queues(limit.is_some() && policy == Policy::AllKeysS3Fifo, self.hasher());
+            view.only_stripe().use_queues(
+                limit.is_some() && policy == Policy::AllKeysS3Fifo,
+                self.hasher(),
+            );
         }
     }
 
@@ -50,8 +53,13 @@ impl Keyspace {
         let pins = self.pins_own_keys.load(Relaxed);
         let may_go = |entry: &Entry| !pins || entry.mark() != OWN;
         // Taking from the larger of two stripes keeps them all the same size.
-        let pair = [fastrand::usize(..shards.len()), fastrand::usize(..shards.len())];
-        let first = std::cmp::max_by_key(pair[0], pair[1], |&number| shards[number].bytes.load(Relaxed));
+        let pair = [
+            fastrand::usize(..shards.len()),
+            fastrand::usize(..shards.len()),
+        ];
+        let first = std::cmp::max_by_key(pair[0], pair[1], |&number| {
+            shards[number].bytes.load(Relaxed)
+        });
         for step in 0..shards.len() {
             let mut view = self.lock_stripe((first + step) % shards.len(), 0);
             let victim = if policy == Policy::AllKeysS3Fifo {

@@ -54,7 +54,9 @@ impl Policy {
 
     /// The policy with this name, in any letter case.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|policy| policy.name().eq_ignore_ascii_case(name))
+        Self::ALL
+            .into_iter()
+            .find(|policy| policy.name().eq_ignore_ascii_case(name))
     }
 
     /// Whether keys carry a count of uses in place of the time of the last one.
@@ -64,6 +66,9 @@ impl Policy {
     }
 
     pub(super) fn spares_lasting_keys(self) -> bool {
-        matches!(self, Self::VolatileLru | Self::VolatileLfu | Self::VolatileRandom | Self::VolatileTtl)
+        matches!(
+            self,
+            Self::VolatileLru | Self::VolatileLfu | Self::VolatileRandom | Self::VolatileTtl
+        )
     }
 }

@@ -37,7 +37,8 @@ pub(crate) struct Queues {
 
 impl Queues {
     pub fn bytes(&self) -> usize {
-        (self.small.capacity() + self.main.capacity()) * size_of::<u64>() + size_of_val(&*self.ghosts)
+        (self.small.capacity() + self.main.capacity()) * size_of::<u64>()
+            + size_of_val(&*self.ghosts)
     }
 
     fn len(&self) -> usize {
@@ -61,7 +62,13 @@ impl Queues {
     pub fn swap_databases(&mut self, a: usize, b: usize) {
         for ticket in self.small.iter_mut().chain(&mut self.main) {
             let (hash, db) = KeyHash::from_ticket(*ticket);
-            *ticket = hash.to_ticket(if db == a { b } else if db == b { a } else { db });
+            *ticket = hash.to_ticket(if db == a {
+                b
+            } else if db == b {
+                a
+            } else {
+                db
+            });
         }
     }
 }
@@ -74,7 +81,11 @@ impl Stripe {
         }
         self.queues = wanted.then(Queues::default);
         for db in (0..DATABASES).filter(|_| wanted) {
-            let keys: Vec<_> = self.table(db).entries(0).map(|(slot, entry)| (slot, hasher.hash(entry.key()))).collect();
+            let keys: Vec<_> = self
+                .table(db)
+                .entries(0)
+                .map(|(slot, entry)| (slot, hasher.hash(entry.key())))
+                .collect();
             for (slot, hash) in keys {
                 self.entry_mut(db, slot).set_standing(0);
                 self.enqueue(db, hash, slot, hasher);
@@ -84,13 +95,18 @@ impl Stripe {
 
     /// Gives an entry a ticket, unless it has one or there are no queues.
     pub(crate) fn enqueue(&mut self, db: usize, hash: KeyHash, slot: Slot, hasher: &KeyHasher) {
-        let Some(queues) = &mut self.queues else { return };
+        let Some(queues) = &mut self.queues else {
+            return;
+        };
         let entry = self.databases[db].table.entry_mut(slot);
         if entry.standing() & (IN_SMALL | IN_MAIN) != 0 {
             return;
         }
         let ticket = hash.to_ticket(db);
-        if queues.ghost(ticket).is_some_and(|ghost| *ghost == ticket as u32) {
+        if queues
+            .ghost(ticket)
+            .is_some_and(|ghost| *ghost == ticket as u32)
+        {
             queues.main.push_back(ticket);
             entry.set_standing(IN_MAIN);
         } else {
@@ -104,7 +120,8 @@ impl Stripe {
 
     fn holder(&self, ticket: u64, queue: u8, hasher: &KeyHasher) -> Option<(usize, Slot)> {
         let (hash, db) = KeyHash::from_ticket(ticket);
-        let is_holder = |entry: &Entry| entry.standing() & queue != 0 && hasher.hash(entry.key()) == hash;
+        let is_holder =
+            |entry: &Entry| entry.standing() & queue != 0 && hasher.hash(entry.key()) == hash;
         Some((db, self.table(db).find(hash, is_holder)?))
     }
 
@@ -112,11 +129,15 @@ impl Stripe {
     #[cold]
     fn weed_tickets(&mut self, hasher: &KeyHasher) {
         let keys = self.len();
-        let Some(mut queues) = self.queues.take() else { return };
+        let Some(mut queues) = self.queues.take() else {
+            return;
+        };
         if queues.len() > keys + keys / 2 {
             for (tickets, queue) in [(&mut queues.small, IN_SMALL), (&mut queues.main, IN_MAIN)] {
                 let mut seen = foldhash::HashSet::default();
-                tickets.retain(|&ticket| self.holder(ticket, queue, hasher).is_some() && seen.insert(ticket));
+                tickets.retain(|&ticket| {
+                    self.holder(ticket, queue, hasher).is_some() && seen.insert(ticket)
+                });
                 tickets.shrink_to_fit();
             }
         }
@@ -124,12 +145,22 @@ impl Stripe {
         self.queues = Some(queues);
     }
 
-    pub(super) fn dequeue_victim(&mut self, hasher: &KeyHasher, may_go: impl Fn(&Entry) -> bool) -> Option<(usize, Slot)> {
+    pub(super) fn dequeue_victim(
+        &mut self,
+        hasher: &KeyHasher,
+        may_go: impl Fn(&Entry) -> bool,
+    ) -> Option<(usize, Slot)> {
         loop {
             let queues = self.queues.as_mut()?;
             let from_small = queues.small.len() * SMALL_SHARE > queues.len();
-            let (ticket, queue) = if from_small { (queues.small.pop_front()?, IN_SMALL) } else { (queues.main.pop_front()?, IN_MAIN) };
-            let Some((db, slot)) = self.holder(ticket, queue, hasher) else { continue };
+            let (ticket, queue) = if from_small {
+                (queues.small.pop_front()?, IN_SMALL)
+            } else {
+                (queues.main.pop_front()?, IN_MAIN)
+            };
+            let Some((db, slot)) = self.holder(ticket, queue, hasher) else {
+                continue;
+            };
             let queues = self.queues.as_mut()?;
             let entry = self.databases[db].table.entry_mut(slot);
             let uses = entry.standing() & USES;

@@ -19,7 +19,10 @@ pub(crate) struct UsageClock {
 impl UsageClock {
     #[inline]
     pub fn new(now: Millis, policy: Policy) -> Self {
-        Self { second: (now as u64 / 1000) as u32, counts_frequency: policy.counts_frequency() }
+        Self {
+            second: (now as u64 / 1000) as u32,
+            counts_frequency: policy.counts_frequency(),
+        }
     }
 
     pub fn idle_seconds(self, usage: u32) -> u64 {
@@ -38,12 +41,20 @@ impl UsageClock {
 
     #[inline]
     pub fn record_creation(self, entry: &mut Entry) {
-        entry.set_usage(if self.counts_frequency { self.with_count(NEW_COUNT) } else { self.second & SECOND_MASK });
+        entry.set_usage(if self.counts_frequency {
+            self.with_count(NEW_COUNT)
+        } else {
+            self.second & SECOND_MASK
+        });
     }
 
     #[inline]
     pub fn record_use(self, entry: &mut Entry) {
-        let usage = if self.counts_frequency { self.counted(entry.usage()) } else { self.second & SECOND_MASK };
+        let usage = if self.counts_frequency {
+            self.counted(entry.usage())
+        } else {
+            self.second & SECOND_MASK
+        };
         // An unchanged entry stays shared between the cores' caches.
         if usage != entry.usage() {
             entry.set_usage(usage);
@@ -54,7 +65,8 @@ impl UsageClock {
     #[cold]
     fn counted(self, usage: u32) -> u32 {
         let count = self.frequency(usage);
-        let steps_up = fastrand::u32(..=u32::from(count.saturating_sub(NEW_COUNT)) * LOG_FACTOR) == 0;
+        let steps_up =
+            fastrand::u32(..=u32::from(count.saturating_sub(NEW_COUNT)) * LOG_FACTOR) == 0;
         self.with_count(count.saturating_add(steps_up.into()))
     }
 }

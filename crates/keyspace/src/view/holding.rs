@@ -23,28 +23,39 @@ pub struct Holding<'a> {
 
 impl<'a> Holding<'a> {
     fn of(entry: &'a Entry) -> Self {
-        Self { mark: entry.mark(), note: entry.is_placeholder().then(|| entry.text()), deadline: entry.deadline() }
+        Self {
+            mark: entry.mark(),
+            note: entry.is_placeholder().then(|| entry.text()),
+            deadline: entry.deadline(),
+        }
     }
 }
 
 impl View<'_> {
     /// A key's value or placeholder, if it has not expired.
     pub fn holding(&mut self, key: &[u8]) -> Option<Holding<'_>> {
-        self.locate(self.keyspace.hash(key), key).map(|spot| Holding::of(self.entry(spot)))
+        self.locate(self.keyspace.hash(key), key)
+            .map(|spot| Holding::of(self.entry(spot)))
     }
 
     /// Puts a placeholder where the key's value was, if it had one.
     pub fn set_placeholder(&mut self, key: &[u8], note: &[u8], deadline: Option<Millis>, mark: u8) {
         let hash = self.keyspace.hash(key);
         let spot = self.locate(hash, key);
-        self.put(hash, spot, Entry::new(key, Payload::Placeholder(note), deadline));
+        self.put(
+            hash,
+            spot,
+            Entry::new(key, Payload::Placeholder(note), deadline),
+        );
         self.set_mark(key, mark);
     }
 
     /// Marks a key's value or placeholder. False if it has neither.
     pub fn set_mark(&mut self, key: &[u8], mark: u8) -> bool {
         let (hash, db, hasher) = (self.keyspace.hash(key), self.db(), self.keyspace.hasher());
-        let Some(spot) = self.locate(hash, key) else { return false };
+        let Some(spot) = self.locate(hash, key) else {
+            return false;
+        };
         self.entry_mut(spot).set_mark(mark);
         self.stripe(spot).enqueue(db, hash, spot.slot, hasher);
         true
@@ -52,7 +63,9 @@ impl View<'_> {
 
     /// Forgets a key's value or placeholder. False if it had neither.
     pub fn forget(&mut self, key: &[u8]) -> bool {
-        let Some(spot) = self.locate(self.keyspace.hash(key), key) else { return false };
+        let Some(spot) = self.locate(self.keyspace.hash(key), key) else {
+            return false;
+        };
         let entry = self.take_entry(spot);
         self.keyspace.garbage.discard_entry(entry);
         true
@@ -60,8 +73,13 @@ impl View<'_> {
 
     /// The databases that have an entry in this view's stripes, one bit each.
     pub fn databases_in_use(&self) -> u16 {
-        let databases = self.guards.iter().flat_map(|stripe| stripe.databases.iter().enumerate());
-        databases.fold(0, |used, (db, database)| used | u16::from(database.table.len() > 0) << db)
+        let databases = self
+            .guards
+            .iter()
+            .flat_map(|stripe| stripe.databases.iter().enumerate());
+        databases.fold(0, |used, (db, database)| {
+            used | u16::from(database.table.len() > 0) << db
+        })
     }
 
     /// Starts noting whether reads find only entries with this mark.
@@ -77,9 +95,17 @@ impl View<'_> {
     }
 
     /// As `scan`, over values and placeholders alike.
-    pub fn scan_holdings(&self, cursor: u64, count: usize, mut visit: impl FnMut(&[u8], Holding)) -> u64 {
+    pub fn scan_holdings(
+        &self,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&[u8], Holding),
+    ) -> u64 {
         self.scan_entries(cursor, count, |entry| {
-            if !entry.deadline().is_some_and(|deadline| self.is_past(deadline)) {
+            if !entry
+                .deadline()
+                .is_some_and(|deadline| self.is_past(deadline))
+            {
                 visit(entry.key(), Holding::of(entry));
             }
         })

@@ -78,10 +78,25 @@ pub struct View<'k> {
 
 impl<'k> View<'k> {
     #[inline]
-    pub(crate) fn new(keyspace: &'k Keyspace, stripes: Stripes, guards: SmallVec<[MutexGuard<'k, Stripe>; 1]>, db: usize) -> Self {
+    pub(crate) fn new(
+        keyspace: &'k Keyspace,
+        stripes: Stripes,
+        guards: SmallVec<[MutexGuard<'k, Stripe>; 1]>,
+        db: usize,
+    ) -> Self {
         debug_assert!(db < DATABASES);
         let (now, expiry) = (Cell::new(NOT_READ), keyspace.expiry());
-        Self { keyspace, guards, stripes, now, aside: None, db: db as u8, expiry, all_trusted: true, trusted_mark: OWN }
+        Self {
+            keyspace,
+            guards,
+            stripes,
+            now,
+            aside: None,
+            db: db as u8,
+            expiry,
+            all_trusted: true,
+            trusted_mark: OWN,
+        }
     }
 
     /// The keyspace that this is a view of.
@@ -131,17 +146,27 @@ impl<'k> View<'k> {
     /// Whether `notices` has any.
     #[inline]
     pub fn has_notices(&self) -> bool {
-        self.aside.as_ref().is_some_and(|aside| !aside.notices.is_empty())
+        self.aside
+            .as_ref()
+            .is_some_and(|aside| !aside.notices.is_empty())
     }
 
     /// Takes the changes that the keyspace has made on its own, oldest first.
     #[inline]
     pub fn notices(&mut self) -> std::vec::IntoIter<Notice> {
-        self.aside.as_mut().map(|aside| std::mem::take(&mut aside.notices)).unwrap_or_default().into_iter()
+        self.aside
+            .as_mut()
+            .map(|aside| std::mem::take(&mut aside.notices))
+            .unwrap_or_default()
+            .into_iter()
     }
 
     pub(crate) fn notice(&mut self, key: &[u8], cause: Cause) {
-        let notice = Notice { db: self.db(), key: SmallVec::from_slice(key), cause };
+        let notice = Notice {
+            db: self.db(),
+            key: SmallVec::from_slice(key),
+            cause,
+        };
         self.aside.get_or_insert_default().notices.push(notice);
     }
 
@@ -160,7 +185,10 @@ impl<'k> View<'k> {
     }
 
     fn assert_whole(&self) {
-        assert!(self.stripes == self.keyspace.existing(Stripes::ALL), "this needs all stripes");
+        assert!(
+            self.stripes == self.keyspace.existing(Stripes::ALL),
+            "this needs all stripes"
+        );
     }
 
     #[inline]
@@ -180,7 +208,9 @@ impl<'k> View<'k> {
 
     #[inline]
     fn entry(&self, spot: Spot) -> &Entry {
-        self.guards[spot.guard as usize].table(self.db()).entry(spot.slot)
+        self.guards[spot.guard as usize]
+            .table(self.db())
+            .entry(spot.slot)
     }
 
     #[inline]
@@ -202,8 +232,14 @@ impl<'k> View<'k> {
         let guard = self.guard_of(hash);
         let table = self.guards[guard].table(self.db());
         let slot = table.find(hash, |entry| entry.key() == key)?;
-        let spot = Spot { guard: guard as u32, slot };
-        if self.is_past(table.entry(slot).due()) && self.expiry == Expiry::Remove && !self.reap_and_shrink(spot) {
+        let spot = Spot {
+            guard: guard as u32,
+            slot,
+        };
+        if self.is_past(table.entry(slot).due())
+            && self.expiry == Expiry::Remove
+            && !self.reap_and_shrink(spot)
+        {
             return None;
         }
         Some(spot)
@@ -212,7 +248,10 @@ impl<'k> View<'k> {
     /// What is live of an entry that is past due and cannot be changed now.
     #[cold]
     fn unexpired(&self, entry: &Entry) -> Option<Entry> {
-        if entry.deadline().is_some_and(|deadline| self.is_past(deadline)) {
+        if entry
+            .deadline()
+            .is_some_and(|deadline| self.is_past(deadline))
+        {
             return None;
         }
         let mut copy = entry.copy_until(entry.deadline());
@@ -233,9 +272,13 @@ impl<'k> View<'k> {
     /// Removes a key that is past due, or its expired fields. True if the key remains.
     pub(crate) fn reap(&mut self, guard: u32, slot: Slot) -> bool {
         let (spot, db, now) = (Spot { guard, slot }, self.db(), self.now());
-        if self.entry(spot).deadline().is_some_and(|deadline| self.is_past(deadline)) {
+        if self
+            .entry(spot)
+            .deadline()
+            .is_some_and(|deadline| self.is_past(deadline))
+        {
             let was_visible = !self.entry(spot).is_placeholder();
- self.stripe(spot).counters.expired += u64::from(was_visible);
+            self.stripe(spot).counters.expired += u64::from(was_visible);
             self.expel(spot, Cause::Expired);
             return false;
         }

@@ -51,7 +51,11 @@ impl View<'_> {
         let shown = self.show(hash, key, true);
         let guard = self.guard_of(hash);
         let counters = &mut self.guards[guard].counters;
-        *if shown.is_some() { &mut counters.hits } else { &mut counters.misses } += 1;
+        *if shown.is_some() {
+            &mut counters.hits
+        } else {
+            &mut counters.misses
+        } += 1;
         shown
     }
 
@@ -59,7 +63,9 @@ impl View<'_> {
     fn item(&self, shown: Shown) -> Item<'_> {
         let entry: &Entry = match shown {
             Shown::Table(spot) => self.entry(spot),
-            Shown::Pruned(index) => &self.aside.as_ref().expect("`show_pruned` made it").pruned[index as usize],
+            Shown::Pruned(index) => {
+                &self.aside.as_ref().expect("`show_pruned` made it").pruned[index as usize]
+            }
         };
         Item::new(entry, self.usage_clock())
     }
@@ -73,7 +79,8 @@ impl View<'_> {
     /// A live key, leaving no trace in the counters or in eviction.
     #[inline]
     pub fn peek(&mut self, key: &[u8]) -> Option<Item<'_>> {
-        self.show(self.keyspace.hash(key), key, false).map(|shown| self.item(shown))
+        self.show(self.keyspace.hash(key), key, false)
+            .map(|shown| self.item(shown))
     }
 
     /// Whether a key is live.
@@ -89,17 +96,30 @@ impl View<'_> {
         for key in keys {
             self.show_counted(key);
         }
-        let shown: Vec<_> = keys.iter().map(|key| self.show(self.keyspace.hash(key), key, false)).collect();
-        shown.into_iter().map(|shown| shown.map(|shown| self.item(shown))).collect()
+        let shown: Vec<_> = keys
+            .iter()
+            .map(|key| self.show(self.keyspace.hash(key), key, false))
+            .collect();
+        shown
+            .into_iter()
+            .map(|shown| shown.map(|shown| self.item(shown)))
+            .collect()
     }
 
     /// Starts fetching these keys, so that their cache misses overlap.
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]> + Clone) {
         let segments = keys.filter_map(|key| {
             let hash = self.keyspace.hash(key);
-            Some((self.guards[self.guard_of(hash)].table(self.db()).segment(hash)?, hash))
+            Some((
+                self.guards[self.guard_of(hash)]
+                    .table(self.db())
+                    .segment(hash)?,
+                hash,
+            ))
         });
-        segments.clone().for_each(|(segment, hash)| segment.prefetch_bucket(hash));
+        segments
+            .clone()
+            .for_each(|(segment, hash)| segment.prefetch_bucket(hash));
         segments.for_each(|(segment, hash)| segment.prefetch_entry(hash));
     }
 
@@ -116,7 +136,13 @@ impl View<'_> {
     }
 
     /// Several collections of one type.
-    pub fn read_many<T: Collection>(&mut self, keys: &[&[u8]]) -> Result<Vec<Option<&T>>, WrongType> {
-        self.get_many(keys).into_iter().map(|item| item.map(|item| item.collection()).transpose()).collect()
+    pub fn read_many<T: Collection>(
+        &mut self,
+        keys: &[&[u8]],
+    ) -> Result<Vec<Option<&T>>, WrongType> {
+        self.get_many(keys)
+            .into_iter()
+            .map(|item| item.map(|item| item.collection()).transpose())
+            .collect()
     }
 }

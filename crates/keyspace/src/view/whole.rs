@@ -10,7 +10,9 @@ use crate::stripe::Database;
 impl View<'_> {
     fn databases(&self) -> impl Iterator<Item = &Database> {
         self.assert_whole();
-        self.guards.iter().map(|stripe| &stripe.databases[self.db()])
+        self.guards
+            .iter()
+            .map(|stripe| &stripe.databases[self.db()])
     }
 
     /// Calls `visit` with what is live of an entry, without changing it.
@@ -18,7 +20,8 @@ impl View<'_> {
         if entry.is_placeholder() {
             None
         } else if self.is_past(entry.due()) {
-            self.unexpired(entry).map(|copy| visit(Item::new(&copy, self.usage_clock())))
+            self.unexpired(entry)
+                .map(|copy| visit(Item::new(&copy, self.usage_clock())))
         } else {
             Some(visit(Item::new(entry, self.usage_clock())))
         }
@@ -26,13 +29,19 @@ impl View<'_> {
 
     /// The keys that have expired and are not removed yet.
     fn dead(&self) -> impl Iterator<Item = &Entry> {
-        let due = self.databases().flat_map(|database| database.table.due_entries(self.now(), 0));
-        due.map(|(_, entry)| entry).filter(|entry| !entry.is_placeholder() && self.if_live(entry, |_| ()).is_none())
+        let due = self
+            .databases()
+            .flat_map(|database| database.table.due_entries(self.now(), 0));
+        due.map(|(_, entry)| entry)
+            .filter(|entry| !entry.is_placeholder() && self.if_live(entry, |_| ()).is_none())
     }
 
     /// How many live keys the database has.
     pub fn len(&self) -> usize {
-        self.databases().map(|database| database.table.len() - database.placeholders).sum::<usize>() - self.dead().count()
+        self.databases()
+            .map(|database| database.table.len() - database.placeholders)
+            .sum::<usize>()
+            - self.dead().count()
     }
 
     /// Whether the database has no live key.
@@ -42,15 +51,24 @@ impl View<'_> {
 
     /// How many live keys of the database have a deadline.
     pub fn expiring_len(&self) -> usize {
-        let dead = self.dead().filter(|entry| entry.deadline().is_some()).count();
-        self.databases().map(|database| database.expiring).sum::<usize>() - dead
+        let dead = self
+            .dead()
+            .filter(|entry| entry.deadline().is_some())
+            .count();
+        self.databases()
+            .map(|database| database.expiring)
+            .sum::<usize>()
+            - dead
     }
 
     /// Empties one database, or all. The memory is freed by `Keyspace::drop_garbage`.
     pub fn flush(&mut self, db: Option<usize>) {
         let mut flushed = Vec::new();
         for stripe in self.all_stripes() {
-            flushed.extend(db.map_or(0..DATABASES, |db| db..db + 1).filter_map(|db| stripe.flush(db)));
+            flushed.extend(
+                db.map_or(0..DATABASES, |db| db..db + 1)
+                    .filter_map(|db| stripe.flush(db)),
+            );
             if stripe.len() == 0
                 && let Some(queues) = &mut stripe.queues
             {
@@ -78,13 +96,21 @@ impl View<'_> {
         const CANDIDATES: usize = 16;
         let total: usize = self.databases().map(|database| database.table.len()).sum();
         let mut rank = fastrand::usize(..total.max(1));
-        let passed = |database: &&Database| rank.checked_sub(database.table.len()).inspect(|&rest| rank = rest).is_some();
+        let passed = |database: &&Database| {
+            rank.checked_sub(database.table.len())
+                .inspect(|&rest| rank = rest)
+                .is_some()
+        };
         let first = self.databases().take_while(passed).count();
-        self.databases().skip(first).chain(self.databases().take(first)).find_map(|database| {
-            let entries = database.table.entries(fastrand::usize(..));
-            let live = entries.filter(|(_, entry)| self.if_live(entry, |_| ()).is_some());
-            fastrand::choice(live.take(CANDIDATES).collect::<Vec<_>>()).map(|(_, entry)| entry.key().to_vec())
-        })
+        self.databases()
+            .skip(first)
+            .chain(self.databases().take(first))
+            .find_map(|database| {
+                let entries = database.table.entries(fastrand::usize(..));
+                let live = entries.filter(|(_, entry)| self.if_live(entry, |_| ()).is_some());
+                fastrand::choice(live.take(CANDIDATES).collect::<Vec<_>>())
+                    .map(|(_, entry)| entry.key().to_vec())
+            })
     }
 
     /// Visits about `count` keys from `cursor` on, and returns the next cursor: 0 at the end. A key
@@ -95,7 +121,12 @@ impl View<'_> {
         })
     }
 
-    pub(super) fn scan_entries(&self, mut cursor: u64, count: usize, mut visit: impl FnMut(&Entry)) -> u64 {
+    pub(super) fn scan_entries(
+        &self,
+        mut cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&Entry),
+    ) -> u64 {
         self.assert_whole();
         let mut wanted = count.max(1);
         while let Some(stripe) = self.guards.get((cursor >> PLACE_BITS) as usize) {
@@ -104,11 +135,17 @@ impl View<'_> {
                 return cursor;
             }
             let stripe_start = cursor >> PLACE_BITS << PLACE_BITS;
-            let next = table.scan(cursor << (64 - PLACE_BITS), wanted, self.keyspace.hasher(), |_, entry| {
-                wanted = wanted.saturating_sub(1);
-                visit(entry);
-            });
-            cursor = stripe_start + next.map_or(1 << PLACE_BITS, |place| place >> (64 - PLACE_BITS));
+            let next = table.scan(
+                cursor << (64 - PLACE_BITS),
+                wanted,
+                self.keyspace.hasher(),
+                |_, entry| {
+                    wanted = wanted.saturating_sub(1);
+                    visit(entry);
+                },
+            );
+            cursor =
+                stripe_start + next.map_or(1 << PLACE_BITS, |place| place >> (64 - PLACE_BITS));
         }
         0
     }

@@ -37,7 +37,8 @@ impl<'k> View<'k> {
     /// A live key's address, unless it has only a placeholder.
     #[inline]
     fn locate_value(&mut self, key: &[u8]) -> Option<Spot> {
-        self.locate(self.keyspace.hash(key), key).filter(|&spot| !self.entry(spot).is_placeholder())
+        self.locate(self.keyspace.hash(key), key)
+            .filter(|&spot| !self.entry(spot).is_placeholder())
     }
 
     #[inline]
@@ -49,13 +50,24 @@ impl<'k> View<'k> {
 
     /// Puts an entry at `spot`, or in a new slot. Also says whether it replaced a value.
     #[inline]
-    pub(super) fn put(&mut self, hash: KeyHash, spot: Option<Spot>, mut entry: Entry) -> (Spot, bool) {
+    pub(super) fn put(
+        &mut self,
+        hash: KeyHash,
+        spot: Option<Spot>,
+        mut entry: Entry,
+    ) -> (Spot, bool) {
         let (db, clock, keyspace) = (self.db(), self.usage_clock(), self.keyspace);
         let Some(spot) = spot else {
             clock.record_creation(&mut entry);
             let guard = self.guard_of(hash);
             let slot = self.guards[guard].insert(db, hash, entry, keyspace.hasher());
-            return (Spot { guard: guard as u32, slot }, false);
+            return (
+                Spot {
+                    guard: guard as u32,
+                    slot,
+                },
+                false,
+            );
         };
         let old = self.stripe(spot).replace(db, spot.slot, entry);
         clock.record_use(self.entry_mut(spot));
@@ -65,7 +77,14 @@ impl<'k> View<'k> {
     }
 
     #[inline]
-    fn store(&mut self, hash: KeyHash, spot: Option<Spot>, key: &[u8], payload: Payload, deadline: Option<Millis>) -> (Spot, bool) {
+    fn store(
+        &mut self,
+        hash: KeyHash,
+        spot: Option<Spot>,
+        key: &[u8],
+        payload: Payload,
+        deadline: Option<Millis>,
+    ) -> (Spot, bool) {
         let (spot, existed) = self.put(hash, spot, Entry::new(key, payload, deadline));
         if !existed {
             self.note_created(key);
@@ -88,7 +107,9 @@ impl<'k> View<'k> {
     /// The deadline of the value at `spot`, if there is one.
     #[inline]
     fn deadline_at(&self, spot: Option<Spot>) -> Option<Millis> {
-        spot.map(|spot| self.entry(spot)).filter(|entry| !entry.is_placeholder())?.deadline()
+        spot.map(|spot| self.entry(spot))
+            .filter(|entry| !entry.is_placeholder())?
+            .deadline()
     }
 
     /// Makes a key a string, whatever it was. True if it existed.
@@ -101,7 +122,15 @@ impl<'k> View<'k> {
             entry.try_overwrite(text) && entry.try_set_deadline(ttl.applied_to(entry.deadline()))
         };
         spot.is_some_and(|spot| self.change(spot, overwrite))
-            || self.store(hash, spot, key, Payload::Text(text), ttl.applied_to(self.deadline_at(spot))).1
+            || self
+                .store(
+                    hash,
+                    spot,
+                    key,
+                    Payload::Text(text),
+                    ttl.applied_to(self.deadline_at(spot)),
+                )
+                .1
     }
 
     /// A string to edit, cut or filled with zeros to `len`, and created if need be. The deadline
@@ -109,22 +138,36 @@ impl<'k> View<'k> {
     pub fn resize_text(&mut self, key: &[u8], len: usize) -> Result<&mut [u8], WrongType> {
         let hash = self.keyspace.hash(key);
         let found = self.locate(hash, key);
-        let old = found.map(|spot| self.entry(spot)).filter(|entry| !entry.is_placeholder());
+        let old = found
+            .map(|spot| self.entry(spot))
+            .filter(|entry| !entry.is_placeholder());
         if old.is_some_and(|entry| entry.value().is_some()) {
             return Err(WrongType);
         }
         let spot = match found {
             Some(spot) if self.change(spot, |entry| entry.try_resize(len)) => spot,
             _ => {
-                let old = found.map(|spot| self.entry(spot)).filter(|entry| !entry.is_placeholder());
-                let text = old.map_or(&[][..], |entry| &entry.text()[..len.min(entry.text().len())]);
+                let old = found
+                    .map(|spot| self.entry(spot))
+                    .filter(|entry| !entry.is_placeholder());
+                let text = old.map_or(&[][..], |entry| {
+                    &entry.text()[..len.min(entry.text().len())]
+                });
                 let mut entry = if len < 256 {
                     let mut padded = [0; 256];
                     padded[..text.len()].copy_from_slice(text);
                     Entry::new(key, Payload::Text(&padded[..len]), self.deadline_at(found))
                 } else {
-                    let capacity = if old.is_some() && len > text.len() { len + len / 2 } else { len };
-                    Entry::new(key, Payload::GrowingText(text, capacity), self.deadline_at(found))
+                    let capacity = if old.is_some() && len > text.len() {
+                        len + len / 2
+                    } else {
+                        len
+                    };
+                    Entry::new(
+                        key,
+                        Payload::GrowingText(text, capacity),
+                        self.deadline_at(found),
+                    )
                 };
                 entry.try_resize(len);
                 let (spot, existed) = self.put(hash, found, entry);
@@ -140,11 +183,14 @@ impl<'k> View<'k> {
     /// Gives a key this value and deadline, whatever it was. True if it existed.
     pub fn insert(&mut self, key: &[u8], value: Stored, deadline: Option<Millis>) -> bool {
         match value {
-            Stored::Text(text) => self.set_text(key, &text, deadline.map_or(Ttl::Never, Ttl::Until)),
+            Stored::Text(text) => {
+                self.set_text(key, &text, deadline.map_or(Ttl::Never, Ttl::Until))
+            }
             Stored::Value(value) => {
                 let hash = self.keyspace.hash(key);
                 let spot = self.locate(hash, key);
-                self.store(hash, spot, key, Payload::Value(value), deadline).1
+                self.store(hash, spot, key, Payload::Value(value), deadline)
+                    .1
             }
         }
     }
@@ -161,13 +207,20 @@ impl<'k> View<'k> {
         let spot = self.locate_value(key)?;
         let entry = self.take_entry(spot);
         let deadline = entry.deadline();
-        Some((entry.into_value().map_or_else(|entry| Stored::Text(entry.text().to_vec()), Stored::Value), deadline))
+        Some((
+            entry
+                .into_value()
+                .map_or_else(|entry| Stored::Text(entry.text().to_vec()), Stored::Value),
+            deadline,
+        ))
     }
 
     /// Removes a key. True if it existed.
     #[inline]
     pub fn remove(&mut self, key: &[u8]) -> bool {
-        let Some(spot) = self.locate_value(key) else { return false };
+        let Some(spot) = self.locate_value(key) else {
+            return false;
+        };
         let entry = self.take_entry(spot);
         self.keyspace.garbage.discard_entry(entry);
         true
@@ -175,7 +228,9 @@ impl<'k> View<'k> {
 
     /// Sets or clears a key's deadline. True if the key exists.
     pub fn set_deadline(&mut self, key: &[u8], deadline: Option<Millis>) -> bool {
-        let Some(spot) = self.locate_value(key) else { return false };
+        let Some(spot) = self.locate_value(key) else {
+            return false;
+        };
         if !self.change(spot, |entry| entry.try_set_deadline(deadline)) {
             let entry = self.entry(spot).copy_until(deadline);
             self.put(self.keyspace.hash(key), Some(spot), entry);
@@ -185,32 +240,54 @@ impl<'k> View<'k> {
 
     /// A collection to edit.
     #[inline]
-    pub fn edit<T: Collection>(&mut self, key: &[u8]) -> Result<Option<Editing<'_, 'k, T>>, WrongType> {
-        self.locate_value(key).map(|spot| self.begin_edit(spot, true)).transpose()
+    pub fn edit<T: Collection>(
+        &mut self,
+        key: &[u8],
+    ) -> Result<Option<Editing<'_, 'k, T>>, WrongType> {
+        self.locate_value(key)
+            .map(|spot| self.begin_edit(spot, true))
+            .transpose()
     }
 
     /// A collection to edit, empty if the key is new.
     #[inline]
-    pub fn edit_or_create<T: Collection>(&mut self, key: &[u8]) -> Result<Editing<'_, 'k, T>, WrongType> {
+    pub fn edit_or_create<T: Collection>(
+        &mut self,
+        key: &[u8],
+    ) -> Result<Editing<'_, 'k, T>, WrongType> {
         let hash = self.keyspace.hash(key);
         match self.locate(hash, key) {
             Some(spot) if !self.entry(spot).is_placeholder() => self.begin_edit(spot, true),
             spot => {
-                let (spot, _) = self.put(hash, spot, Entry::new(key, Payload::Value(T::default().into()), None));
+                let (spot, _) = self.put(
+                    hash,
+                    spot,
+                    Entry::new(key, Payload::Value(T::default().into()), None),
+                );
                 self.begin_edit(spot, false)
             }
         }
     }
 
     #[inline]
-    fn begin_edit<T: Collection>(&mut self, spot: Spot, existed: bool) -> Result<Editing<'_, 'k, T>, WrongType> {
+    fn begin_edit<T: Collection>(
+        &mut self,
+        spot: Spot,
+        existed: bool,
+    ) -> Result<Editing<'_, 'k, T>, WrongType> {
         self.entry(spot).value().and_then(T::of).ok_or(WrongType)?;
         let (db, clock) = (self.db(), self.usage_clock());
         let (before, entry) = self.stripe(spot).prepare(db, spot.slot);
         if existed {
             clock.record_use(entry);
         }
-        Ok(Editing { view: self, spot, before, existed, kind: PhantomData })
+        Ok(Editing {
+            view: self,
+            spot,
+            before,
+            existed,
+            kind: PhantomData,
+        })
     }
 
     #[inline]
@@ -250,14 +327,22 @@ impl<T: Collection> Deref for Editing<'_, '_, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        self.view.entry(self.spot).value().and_then(T::of).expect("`begin_edit` checked the type")
+        self.view
+            .entry(self.spot)
+            .value()
+            .and_then(T::of)
+            .expect("`begin_edit` checked the type")
     }
 }
 
 impl<T: Collection> DerefMut for Editing<'_, '_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        self.view.entry_mut(self.spot).value_mut().and_then(T::of_mut).expect("`begin_edit` checked the type")
+        self.view
+            .entry_mut(self.spot)
+            .value_mut()
+            .and_then(T::of_mut)
+            .expect("`begin_edit` checked the type")
     }
 }
 
