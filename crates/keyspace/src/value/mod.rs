@@ -5,6 +5,8 @@ mod hash;
 mod list;
 pub mod packed;
 mod set;
+mod sorted_set;
+mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -14,6 +16,8 @@ pub use element::{Element, Encoded};
 pub use hash::{Field, FieldPlace, FieldTtl, Fields, Hash};
 pub use list::{End, List};
 pub use set::{Members, Set};
+pub use sorted_set::{Ranked, Scored, SortedSet};
+pub use stream::{Stream, StreamEntry, StreamId, Trim};
 pub use thin::allocation_size;
 
 use crate::Millis;
@@ -115,7 +119,7 @@ macro_rules! collections {
     };
 }
 
-collections!(Hash, List, Set);
+collections!(Hash, List, Set, SortedSet, Stream);
 
 const _: () = assert!(size_of::<Value>() <= 24);
 

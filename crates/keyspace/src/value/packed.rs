@@ -263,7 +263,7 @@ impl Packed {
 
 /// The elements of a [`Packed`].
 #[derive(Clone, Default)]
-pub struct Iter<'a>(&'a [u8]);
+pub struct Iter<'a>(pub(super) &'a [u8]);
 
 impl<'a> Iter<'a> {
     #[inline]
@@ -283,6 +283,24 @@ impl<'a> Iter<'a> {
     #[inline]
     pub fn next_integer(&mut self) -> Option<i64> {
         element::decode_integer(self.next_entry()?)
+    }
+
+    /// Steps over the next element, if there is one.
+    #[inline]
+    pub fn skip_one(&mut self) -> Option<()> {
+        self.next_entry().map(drop)
+    }
+
+    /// The bytes that the remaining elements take.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Steps back over the last element, and gives it if it is an integer.
+    #[inline]
+    pub fn next_integer_back(&mut self) -> Option<i64> {
+        element::decode_integer(self.next_entry_back()?)
     }
 
     /// For each element, from either end, whether it equals `wanted`. Nothing is decoded.

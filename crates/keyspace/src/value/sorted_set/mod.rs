@@ -1,0 +1,292 @@
+//! Distinct members, ordered by score and then by their bytes. A score is never NaN.
+
+mod large;
+mod small;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::ops::Range;
+
+use self::large::Large;
+use self::small::Small;
+use super::element::Element;
+
+/// Redis's limits for the small form, so that `OBJECT ENCODING` agrees.
+const MAX_SMALL_MEMBERS: usize = 128;
+const MAX_SMALL_TEXT: usize = 64;
+
+/// A member with its score.
+pub type Scored<'a> = (Element<'a>, f64);
+
+/// A sorted set. A member's rank is the number of members before it.
+#[derive(Clone)]
+pub struct SortedSet(Form);
+
+#[derive(Clone)]
+enum Form {
+    Small(Small),
+    Large(Box<Large>),
+}
+
+impl Default for SortedSet {
+    fn default() -> Self {
+        Self(Form::Small(Small::default()))
+    }
+}
+
+#[inline]
+fn is_before((member, score): (&[u8], f64), (other, other_score): (&[u8], f64)) -> bool {
+    score < other_score || (score == other_score && member < other)
+}
+
+/// The ranks that follow the leading `items` that are below a range, up to the first above it.
+#[inline]
+fn ranks_between<T>(
+    items: impl Iterator<Item = T>,
+    is_below: impl Fn(&T) -> bool,
+    is_above: impl Fn(&T) -> bool,
+) -> Range<usize> {
+    let mut ranks = 0..0;
+    for item in items.take_while(|item| !is_above(item)) {
+        ranks.start += usize::from(ranks.is_empty() && is_below(&item));
+        ranks.end += 1;
+    }
+    ranks
+}
+
+impl SortedSet {
+    /// The number of members.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.len(),
+            Form::Large(large) => large.len(),
+        }
+    }
+
+    /// Whether there are no members.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Redis's name for the matching form. Ours is a B-tree where Redis has a skip list.
+    pub fn encoding(&self) -> &'static str {
+        match self.0 {
+            Form::Small(_) => "listpack",
+            Form::Large(_) => "skiplist",
+        }
+    }
+
+    /// The memory that it owns.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.heap_bytes(),
+            Form::Large(large) => large.heap_bytes(),
+        }
+    }
+
+    /// A member's score.
+    #[inline]
+    pub fn score(&self, member: &[u8]) -> Option<f64> {
+        match &self.0 {
+            Form::Small(small) => small.find(member),
+            Form::Large(large) => large.find(member).ok(),
+        }
+        .map(|(_, score)| score)
+    }
+
+    /// A member's rank and score.
+    pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        match &self.0 {
+            Form::Small(small) => small
+                .find(member)
+                .map(|(at, score)| (small.rank_at(at), score)),
+            Form::Large(large) => large
+                .find(member)
+                .ok()
+                .map(|(at, score)| (large.rank_at(at), score)),
+        }
+    }
+
+    /// The ranks of the members whose score is neither below nor above a range.
+    #[inline]
+    pub fn ranks_by_score(
+        &self,
+        is_below: impl Fn(f64) -> bool,
+        is_above: impl Fn(f64) -> bool,
+    ) -> Range<usize> {
+        match &self.0 {
+            Form::Small(small) => ranks_between(
+                small.scores(),
+                |score| is_below(*score),
+                |score| is_above(*score),
+            ),
+            Form::Large(large) => {
+                let end = large.count_scores(|score| !is_above(score));
+                large.count_scores(is_below).min(end)..end
+            }
+        }
+    }
+
+    /// The ranks of the members that are neither below nor above a range, if all scores are equal.
+    pub fn ranks_by_member(
+        &self,
+        is_below: impl Fn(&[u8]) -> bool,
+        is_above: impl Fn(&[u8]) -> bool,
+    ) -> Range<usize> {
+        match &self.0 {
+            Form::Small(_) => ranks_between(
+                self.iter(),
+                |(member, _)| is_below(member),
+                |(member, _)| is_above(member),
+            ),
+            Form::Large(large) => {
+                let end = large.count_members(|member| !is_above(member));
+                large.count_members(is_below).min(end)..end
+            }
+        }
+    }
+
+    /// All members, in order.
+    #[inline]
+    pub fn iter(&self) -> Ranked<'_> {
+        self.range(0..self.len())
+    }
+
+    /// The members at `ranks`, which must lie within `0..len()`.
+    #[inline]
+    pub fn range(&self, ranks: Range<usize>) -> Ranked<'_> {
+        Ranked(match &self.0 {
+            Form::Small(small) => Walk::Small(small.range(ranks)),
+            Form::Large(large) => Walk::Large(large.range(ranks)),
+        })
+    }
+
+    /// One step of a scan from cursor 0 back to 0, which gives every member that stays throughout.
+    pub fn scan(&self, cursor: u64, count: usize, mut visit: impl FnMut(&[u8], f64)) -> u64 {
+        if let Form::Large(large) = &self.0 {
+            return large.scan(cursor, count, visit);
+        }
+        self.iter()
+            .for_each(|(member, score)| visit(&member, score));
+        0
+    }
+
+    /// Sets a member's score, and gives the old one.
+    pub fn insert(&mut self, member: &[u8], score: f64) -> Option<f64> {
+        self.update(member, |_| Some(score))
+    }
+
+    /// Sets a member's score to what `decide` makes of the old one, if anything. Gives the old one.
+    #[inline]
+    pub fn update(
+        &mut self,
+        member: &[u8],
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) -> Option<f64> {
+        let change = |old: Option<f64>| decide(old).filter(|new| Some(*new) != old);
+        match &mut self.0 {
+            Form::Small(small) => {
+                let found = small.find(member);
+                let old = found.map(|(_, score)| score);
+                match (found, change(old)) {
+                    (_, None) => {}
+                    (Some((at, _)), Some(score)) => small.rescore(at, member, score),
+                    (None, Some(score)) => self.insert_new(member, score),
+                }
+                old
+            }
+            Form::Large(large) => {
+                let found = large.find(member);
+                let old = found.as_ref().ok().map(|(_, score)| *score);
+                match (found, change(old)) {
+                    (_, None) => {}
+                    (Ok((at, _)), Some(score)) => large.rescore(at, score),
+                    (Err(vacancy), Some(score)) => large.insert(vacancy, member, score),
+                }
+                old
+            }
+        }
+    }
+
+    /// Adds a member that is known not to be there. It is quickest in ascending order.
+    pub fn insert_new(&mut self, member: &[u8], score: f64) {
+        match &mut self.0 {
+            Form::Small(small)
+                if small.len() < MAX_SMALL_MEMBERS && member.len() <= MAX_SMALL_TEXT =>
+            {
+                small.insert(member, score);
+            }
+            Form::Small(_) => {
+                let mut large = Self(Form::Large(Box::default()));
+                for (member, score) in self.iter().chain([(member.into(), score)]) {
+                    large.insert_new(&member, score);
+                }
+                *self = large;
+            }
+            Form::Large(large) => {
+                if let Err(vacancy) = large.find(member) {
+                    large.insert(vacancy, member, score);
+                }
+            }
+        }
+    }
+
+    /// Removes a member, and tells whether it was there.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Small(small) => small
+                .find(member)
+                .map(|(at, _)| small.remove_at(at))
+                .is_some(),
+            Form::Large(large) => large
+                .find(member)
+                .map(|(at, _)| large.remove_at(at))
+                .is_ok(),
+        }
+    }
+
+    /// Removes the members at `ranks`, which must lie within `0..len()`.
+    pub fn remove_range(&mut self, ranks: Range<usize>) {
+        let len = self.len();
+        match &mut self.0 {
+            Form::Small(small) => small.remove_range(ranks),
+            Form::Large(large) if ranks.len() < len => large.remove_range(ranks),
+            Form::Large(_) => *self = Self::default(),
+        }
+    }
+}
+
+/// Members of a [`SortedSet`] with their scores, in order, from either end.
+#[derive(Clone)]
+pub struct Ranked<'a>(Walk<'a>);
+
+#[derive(Clone)]
+enum Walk<'a> {
+    Small(small::Pairs<'a>),
+    Large(large::Walk<'a>),
+}
+
+impl<'a> Iterator for Ranked<'a> {
+    type Item = Scored<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Scored<'a>> {
+        match &mut self.0 {
+            Walk::Small(pairs) => pairs.next(),
+            Walk::Large(walk) => walk.next(),
+        }
+    }
+}
+
+impl<'a> DoubleEndedIterator for Ranked<'a> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Scored<'a>> {
+        match &mut self.0 {
+            Walk::Small(pairs) => pairs.next_back(),
+            Walk::Large(walk) => walk.next_back(),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! A sorted set in one buffer: each member followed by its score, in order.
+
+use std::ops::Range;
+
+use super::{Scored, is_before};
+use crate::value::element::Encoded;
+use crate::value::packed::{self, Packed};
+
+/// Whole scores below this are stored as themselves, and so take few bytes.
+const WHOLE_LIMIT: u64 = 1 << 50;
+/// Any other is stored as the distance of its bits from this NaN, which is never that short.
+const NAN_BITS: i64 = 0x7ff8 << 48;
+
+#[inline]
+fn encode(score: f64) -> Encoded<'static> {
+    let whole = score as i64;
+    let is_whole = whole as f64 == score && whole.unsigned_abs() < WHOLE_LIMIT;
+    Encoded::integer(if is_whole {
+        whole
+    } else {
+        (score.to_bits() as i64).wrapping_sub(NAN_BITS)
+    })
+}
+
+#[inline]
+fn decode(stored: i64) -> f64 {
+    if stored.unsigned_abs() < WHOLE_LIMIT {
+        stored as f64
+    } else {
+        f64::from_bits(stored.wrapping_add(NAN_BITS) as u64)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Small(Packed);
+
+impl Small {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len() / 2
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.0.heap_bytes()
+    }
+
+    /// A member's offset and score.
+    #[inline]
+    pub fn find(&self, member: &[u8]) -> Option<(usize, f64)> {
+        let offset = self.0.find(&Encoded::text(member), 2)?;
+        Some((offset, decode(self.0.integer(self.0.after(offset, 1))?)))
+    }
+
+    pub fn rank_at(&self, offset: usize) -> usize {
+        let mut before = self.0.between(0..offset);
+        std::iter::from_fn(|| skip_to_score(&mut before)).count()
+    }
+
+    /// The scores in order, with no member decoded.
+    #[inline]
+    pub fn scores(&self) -> impl Iterator<Item = f64> {
+        let mut elements = self.0.iter();
+        std::iter::from_fn(move || skip_to_score(&mut elements))
+    }
+
+    #[inline]
+    pub fn range(&self, ranks: Range<usize>) -> Pairs<'_> {
+        let start = self.0.offset_of(2 * ranks.start);
+        let end = if ranks.len() < self.len() - ranks.end {
+            self.0.after(start, 2 * ranks.len())
+        } else {
+            self.0.before(self.0.size(), 2 * (self.len() - ranks.end))
+        };
+        Pairs(self.0.between(start..end))
+    }
+
+    /// Adds a member that is not there.
+    pub fn insert(&mut self, member: &[u8], score: f64) {
+        let goes_before =
+            |(other, other_score): &Scored| is_before((member, score), (other, *other_score));
+        // From the end, since scores tend to grow.
+        let mut lower = Pairs(self.0.iter());
+        let mut offset = self.0.size();
+        while lower.next_back().is_some_and(|other| goes_before(&other)) {
+            offset = lower.0.size();
+        }
+        self.0
+            .replace(offset, 0, &[Encoded::text(member), encode(score)]);
+    }
+
+    /// Gives the member at `offset` another score.
+    pub fn rescore(&mut self, offset: usize, member: &[u8], score: f64) {
+        let score_offset = self.0.after(offset, 1);
+        let previous = Pairs(self.0.between(0..offset)).next_back();
+        let next = Pairs(self.0.between(self.0.after(score_offset, 1)..self.0.size())).next();
+        if previous.is_none_or(|(_, lower)| lower < score)
+            && next.is_none_or(|(_, higher)| score < higher)
+        {
+            self.0.replace(score_offset, 1, &[encode(score)]);
+        } else {
+            self.remove_at(offset);
+            self.insert(member, score);
+        }
+    }
+
+    pub fn remove_at(&mut self, offset: usize) {
+        self.0.remove(offset, 2);
+    }
+
+    pub fn remove_range(&mut self, ranks: Range<usize>) {
+        self.0
+            .remove(self.0.offset_of(2 * ranks.start), 2 * ranks.len());
+    }
+}
+
+#[inline]
+fn skip_to_score(elements: &mut packed::Iter) -> Option<f64> {
+    elements.skip_one()?;
+    elements.next_integer().map(decode)
+}
+
+#[derive(Clone)]
+pub(super) struct Pairs<'a>(packed::Iter<'a>);
+
+impl<'a> Iterator for Pairs<'a> {
+    type Item = Scored<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Scored<'a>> {
+        Some((self.0.next()?, decode(self.0.next_integer()?)))
+    }
+}
+
+impl<'a> DoubleEndedIterator for Pairs<'a> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Scored<'a>> {
+        let score = decode(self.0.next_integer_back()?);
+        Some((self.0.next_back()?, score))
+    }
+}
