@@ -5,7 +5,9 @@
 
 mod client;
 mod cluster;
+pub mod differential;
 mod flavor;
+pub mod generate;
 mod holdover;
 mod port;
 mod process;

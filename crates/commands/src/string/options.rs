@@ -1,0 +1,94 @@
+//! The options that `SET`, `GETEX` and `MSETEX` share.
+
+use std::mem::discriminant;
+
+use holdover_keyspace::{Ttl, View};
+
+use super::condition::Condition;
+use crate::Error;
+use crate::args::{Cursor, Timing, is};
+
+/// Which command reads the options.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Accepts {
+    Set,
+    GetEx,
+    MSetEx,
+}
+
+/// What becomes of the key's deadline.
+#[derive(Clone, Copy)]
+pub enum Lifetime<'a> {
+    Keep,
+    Persist,
+    /// Redis reads the number only after all the options.
+    Timed(Timing, &'a [u8]),
+}
+
+#[derive(Default)]
+pub struct Options<'a> {
+    pub condition: Option<Condition<'a>>,
+    pub lifetime: Option<Lifetime<'a>>,
+    pub returns_old: bool,
+}
+
+impl<'a> Options<'a> {
+    /// An option may be repeated, and then the last counts; two of one group exclude each other.
+    #[inline]
+    pub fn parse(mut args: Cursor<'_, 'a>, accepts: Accepts) -> Result<Self, Error> {
+        let mut options = Self::default();
+        let writes = accepts != Accepts::GetEx;
+        while let Some(option) = args.next() {
+            if let Some(timing) = Timing::named(option) {
+                options.set_lifetime(Lifetime::Timed(timing, args.value()?))?;
+            } else if is(option, "nx") && writes {
+                options.set_condition(Condition::Missing)?;
+            } else if is(option, "xx") && writes {
+                options.set_condition(Condition::Present)?;
+            } else if is(option, "keepttl") && writes {
+                options.set_lifetime(Lifetime::Keep)?;
+            } else if is(option, "persist") && !writes {
+                options.set_lifetime(Lifetime::Persist)?;
+            } else if accepts != Accepts::Set {
+                return Err(Error::Syntax);
+            } else if is(option, "get") {
+                options.returns_old = true;
+            } else {
+                options.set_condition(
+                    Condition::comparison(option, args.value()?).ok_or(Error::Syntax)?,
+                )?;
+            }
+        }
+        Ok(options)
+    }
+
+    #[inline]
+    fn set_lifetime(&mut self, new: Lifetime<'a>) -> Result<(), Error> {
+        match (self.lifetime.replace(new), new) {
+            (Some(Lifetime::Timed(old, _)), Lifetime::Timed(new, _)) if old != new => {
+                Err(Error::Syntax)
+            }
+            (Some(old), _) if discriminant(&old) != discriminant(&new) => Err(Error::Syntax),
+            _ => Ok(()),
+        }
+    }
+
+    fn set_condition(&mut self, new: Condition<'a>) -> Result<(), Error> {
+        match self.condition.replace(new) {
+            Some(old) if discriminant(&old) != discriminant(&new) => Err(Error::Syntax),
+            _ => Ok(()),
+        }
+    }
+
+    /// The deadline that a write with these options leaves.
+    #[inline]
+    pub fn ttl(&self, view: &View) -> Result<Ttl, Error> {
+        match self.lifetime {
+            None | Some(Lifetime::Persist) => Ok(Ttl::Never),
+            Some(Lifetime::Keep) => Ok(Ttl::Keep),
+            Some(Lifetime::Timed(timing, time)) => {
+                timing.positive_deadline(time, view.now()).map(Ttl::Until)
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The commands, run in this process.
+
+mod differential;
+mod expired_keys;
+mod local;
