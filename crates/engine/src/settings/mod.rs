@@ -30,6 +30,8 @@ pub struct Settings {
     pub http_port: u16,
     /// Zero means one for each CPU that the process may use.
     pub threads: usize,
+    pub io_driver: IoDriver,
+    pub client_query_buffer_limit: usize,
     pub requirepass: Option<String>,
     pub maxclients: usize,
     /// Zero means that idle clients stay connected.
@@ -128,6 +130,15 @@ pub enum ClientCertificates {
     Ignored,
 }
 
+/// How the server's threads wait for their sockets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IoDriver {
+    /// io_uring where the kernel allows it.
+    Auto,
+    Uring,
+    Poll,
+}
+
 /// Redis's log levels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogLevel {
@@ -176,6 +187,8 @@ impl Default for Settings {
             tls_auth_clients: ClientCertificates::Required,
             http_port: 0,
             threads: 0,
+            io_driver: IoDriver::Auto,
+            client_query_buffer_limit: 1024 * MIB,
             requirepass: None,
             maxclients: 10_000,
             timeout: Duration::ZERO,

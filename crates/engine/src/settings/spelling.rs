@@ -3,7 +3,7 @@
 use std::{marker::PhantomData, path::PathBuf, str::FromStr, time::Duration};
 
 use super::{
-    ClientCertificates, EventFilter, Fsync, LogFormat, LogLevel, OutputLimit, OutputLimits,
+    ClientCertificates, EventFilter, Fsync, IoDriver, LogFormat, LogLevel, OutputLimit, OutputLimits,
 };
 
 type Parsed<T> = Result<T, String>;
@@ -159,6 +159,8 @@ choice!(CertificateRule: ClientCertificates, "yes|no|optional",
 choice!(LevelName: LogLevel, "LEVEL",
     "debug" => LogLevel::Debug, "verbose" => LogLevel::Verbose, "notice" => LogLevel::Notice,
     "warning" => LogLevel::Warning, "nothing" => LogLevel::Nothing);
+choice!(DriverName: IoDriver, "auto|io_uring|poll",
+    "auto" => IoDriver::Auto, "io_uring" => IoDriver::Uring, "poll" => IoDriver::Poll);
 choice!(FormatName: LogFormat, "text|json", "text" => LogFormat::Text, "json" => LogFormat::Json);
 
 /// Keeps the scheme and the address. A password may stand before an `@` or in the query.

@@ -122,6 +122,8 @@ pub static ROWS: &[Row] = &[
     row!("tls-auth-clients", tls_auth_clients, One<CertificateRule>, "Whether TLS clients must show a certificate"),
     row!("http-port", http_port, One<Port>, "Port of the status page, /metrics and /healthz; 0 opens none"),
     row!("threads", threads, One<Count>, "Threads that serve clients; 0 is one for each CPU"),
+    row!("io-driver", io_driver, One<DriverName>, "How sockets are served; auto is io_uring where the kernel allows it"),
+    row!("client-query-buffer-limit", client_query_buffer_limit, One<Size>, "Input, received but not yet run, at which a client is closed").live(),
     row!("requirepass", requirepass, MaybeText, "Password that clients must present").live().secret(),
     row!("maxclients", maxclients, One<Count>, "Most clients connected at once").live(),
     row!("timeout", timeout, One<Seconds>, "Close clients that are idle for this long; 0 never does").live(),
