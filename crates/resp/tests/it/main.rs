@@ -1,0 +1,5 @@
+//! The wire format against its specification and against a real Redis.
+
+mod frames;
+mod numbers;
+mod requests;
