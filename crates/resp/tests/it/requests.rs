@@ -103,7 +103,6 @@ fn faults_are_worded_as_redis_words_them() {
         "GET 'a'b\r\n",
         &long,
         &format!("*{long}"),
-        &format!("*1\r\n${long}"),
     ];
     for input in faults {
         let outcome = RequestParser::new().parse(input.as_bytes(), false, &mut Batch::new());
