@@ -13,6 +13,7 @@
 //! | `e0..=ff` | low byte | a 13-bit integer |
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 const MEDIUM_TEXT: u8 = 0x80;
@@ -66,6 +67,20 @@ impl Deref for Element<'_> {
 impl AsRef<[u8]> for Element<'_> {
     fn as_ref(&self) -> &[u8] {
         self
+    }
+}
+
+impl PartialEq for Element<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Element<'_> {}
+
+impl Hash for Element<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(self);
     }
 }
 
