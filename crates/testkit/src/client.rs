@@ -177,7 +177,13 @@ impl Client {
     /// One field of `INFO everything`.
     #[track_caller]
     pub fn info(&mut self, field: &str) -> String {
-        let info = self.run("INFO everything");
+        self.info_in("everything", field)
+    }
+
+    /// One field of one section of `INFO`.
+    #[track_caller]
+    pub fn info_in(&mut self, section: &str, field: &str) -> String {
+        let info = self.call(&["INFO", section]);
         let mut lines = info.text().lines();
         match lines.find_map(|line| line.strip_prefix(field)?.strip_prefix(':')) {
             Some(value) => value.to_owned(),

@@ -4,11 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-/// The root of the checkout.
-pub fn repository() -> &'static Path {
-    let testkit = Path::new(env!("CARGO_MANIFEST_DIR"));
-    testkit.ancestors().nth(2).expect("the crate is in crates/")
-}
+use crate::find_programs;
 
 /// One of the two servers that holdover stands in front of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,31 +19,16 @@ impl Flavor {
     /// Both, for tests that run against each.
     pub const ALL: [Self; 2] = [Self::Redis, Self::Valkey];
 
-    /// The oldest major version that the tests accept.
-    pub const OLDEST: u32 = 8;
-
-    /// The name of the program, and of its package in conda-forge and Debian.
-    pub fn program_name(self) -> &'static str {
-        match self {
-            Self::Redis => "redis-server",
-            Self::Valkey => "valkey-server",
-        }
-    }
-
-    /// Where `cargo xtask test` installs it.
-    pub fn install_prefix(self) -> PathBuf {
-        repository()
-            .join("target/servers")
-            .join(self.program_name())
-    }
+    const OLDEST: u32 = 8;
 
     /// Looks for the program where `cargo xtask test` installs it, then on `PATH`.
     pub fn find(self) -> Option<PathBuf> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        std::iter::once(self.install_prefix().join("bin"))
-            .chain(std::env::split_paths(&path))
-            .map(|folder| folder.join(self.program_name()))
-            .find(|program| self.major_version(program) >= Some(Self::OLDEST))
+        let name = match self {
+            Self::Redis => "redis-server",
+            Self::Valkey => "valkey-server",
+        };
+        let is_recent = |program: &PathBuf| self.major_version(program) >= Some(Self::OLDEST);
+        find_programs(name).into_iter().find(is_recent)
     }
 
     /// The program. A test fails without it.
@@ -62,11 +43,21 @@ impl Flavor {
         })
     }
 
+    /// The program's version, as `8.8.0`.
+    pub fn version(self) -> String {
+        self.version_of(self.program())
+            .expect("the program was found by its version")
+    }
+
     /// Goes by the banner, since Valkey's packages also ship a `redis-server`.
-    fn major_version(self, program: &Path) -> Option<u32> {
+    fn version_of(self, program: &Path) -> Option<String> {
         let output = Command::new(program).arg("--version").output().ok()?;
         let banner = String::from_utf8(output.stdout).ok()?;
         let version = banner.strip_prefix(&format!("{self:?} server v="))?;
-        version.split('.').next()?.parse().ok()
+        Some(version.split(' ').next()?.to_owned())
+    }
+
+    fn major_version(self, program: &Path) -> Option<u32> {
+        self.version_of(program)?.split('.').next()?.parse().ok()
     }
 }

@@ -17,12 +17,13 @@ mod sentinel;
 mod server;
 #[cfg(feature = "tls")]
 mod tls;
+mod tools;
 mod value;
 mod wait;
 
 pub use client::{Client, encode};
 pub use cluster::Cluster;
-pub use flavor::{Flavor, repository};
+pub use flavor::Flavor;
 pub use holdover::Holdover;
 pub use port::Port;
 pub use process::Process;
@@ -33,5 +34,6 @@ pub use server::Server;
 pub use tempfile::{TempDir, tempdir};
 #[cfg(feature = "tls")]
 pub use tls::Certificates;
+pub use tools::{find_programs, repository, search_path, tools_folder};
 pub use value::Value;
 pub use wait::{PATIENCE, eventually, eventually_eq, eventually_some};

@@ -225,6 +225,12 @@ macro_rules! deref_to_server {
             }
         }
 
+        impl From<$wrapper> for $crate::Server {
+            fn from(wrapper: $wrapper) -> Self {
+                wrapper.0
+            }
+        }
+
         impl std::ops::DerefMut for $wrapper {
             fn deref_mut(&mut self) -> &mut Self::Target {
                 &mut self.0
