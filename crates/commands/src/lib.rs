@@ -5,16 +5,21 @@
 //! declaration. A handler sees live keys through a [`Context`] and knows no socket.
 
 pub mod args;
+mod collection;
 mod command;
 mod context;
 mod effects;
 mod error;
 mod event;
+mod hash;
 mod host;
 mod key;
 mod keys;
+mod list;
 pub mod long_double;
 pub mod script;
+mod set;
+mod sort;
 mod string;
 mod subcommand;
 mod table;
@@ -37,6 +42,11 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("Keys", key::COMMANDS),
     ("Expiry", key::expiry::COMMANDS),
     ("Strings", string::COMMANDS),
+    ("Hashes", hash::COMMANDS),
+    ("Hash field expiry", hash::EXPIRY_COMMANDS),
+    ("Lists", list::COMMANDS),
+    ("Sets", set::COMMANDS),
+    ("Sorting", sort::COMMANDS),
 ];
 
 /// Every data command.

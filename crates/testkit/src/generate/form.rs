@@ -114,6 +114,14 @@ pub fn sorted(_: &Args, mut reply: Value) -> Value {
     reply
 }
 
+/// For a page of a scan, whose items come in any order.
+pub fn sorted_page(_: &Args, mut reply: Value) -> Value {
+    items_mut(&mut reply)
+        .iter_mut()
+        .for_each(|part| items_mut(part).sort());
+    reply
+}
+
 /// For maps, and flat arrays of pairs, in any order.
 pub fn sorted_pairs(_: &Args, mut reply: Value) -> Value {
     items_mut(&mut reply).as_chunks_mut::<2>().0.sort();

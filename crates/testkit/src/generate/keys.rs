@@ -1,7 +1,6 @@
 //! Commands on keys of any type, and on their deadlines.
 
-use super::{Args, Family, Form, shape, sorted};
-use crate::Value;
+use super::{Family, Form, shape, sorted, sorted_page};
 
 pub const FAMILY: Family = Family {
     name: "keys",
@@ -43,12 +42,3 @@ pub const FAMILY: Family = Family {
         Form::new("PEXPIRETIME {key}").times(1),
     ],
 };
-
-fn sorted_page(args: &Args, reply: Value) -> Value {
-    match reply {
-        Value::Array(parts) => {
-            Value::Array(parts.into_iter().map(|part| sorted(args, part)).collect())
-        }
-        other => other,
-    }
-}

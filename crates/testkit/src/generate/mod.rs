@@ -13,14 +13,17 @@
 //! | `#(a b)` | a count from one to three, and that many |
 
 mod form;
+mod hashes;
 mod keys;
+mod lists;
+mod sets;
 mod slots;
 mod strings;
 mod template;
 
 pub use fastrand::Rng;
 pub(crate) use form::Sequel;
-pub use form::{Form, shape, sorted, sorted_pairs};
+pub use form::{Form, shape, sorted, sorted_page, sorted_pairs};
 pub use slots::pick;
 
 /// A command's name and arguments.
@@ -43,7 +46,13 @@ pub struct Family {
 }
 
 /// Every family.
-pub const FAMILIES: &[Family] = &[keys::FAMILY, strings::FAMILY];
+pub const FAMILIES: &[Family] = &[
+    keys::FAMILY,
+    strings::FAMILY,
+    hashes::FAMILY,
+    lists::FAMILY,
+    sets::FAMILY,
+];
 
 /// Few enough that commands keep meeting the same keys.
 const KEYS_PER_FAMILY: usize = 4;
