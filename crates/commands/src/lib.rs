@@ -41,6 +41,7 @@ pub use table::Table;
 pub const FAMILIES: &[(&str, &[Command])] = &[
     ("Keys", key::COMMANDS),
     ("Expiry", key::expiry::COMMANDS),
+    ("Serialized values", key::dump::COMMANDS),
     ("Strings", string::COMMANDS),
     ("Hashes", hash::COMMANDS),
     ("Hash field expiry", hash::EXPIRY_COMMANDS),

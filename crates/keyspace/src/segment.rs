@@ -88,22 +88,31 @@ pub(crate) struct Segment {
 impl Segment {
     /// A segment with these entries, and room for more.
     pub fn build(depth: u32, entries: Vec<(KeyHash, Entry)>) -> Self {
-        let buckets = entries.len() * 10 / FRESH_LOAD + 1;
-        let mut segment = Self {
+        let mut segment = Self::with_buckets(depth, entries.len() * 10 / FRESH_LOAD + 1);
+        let allowance = segment.overflow_allowance;
+        for (hash, entry) in entries {
+            segment.insert(hash, entry);
+        }
+        segment.overflow_allowance = allowance;
+        segment
+    }
+
+    /// An empty segment that about this many entries fill as much as they do an average one.
+    pub fn with_room(depth: u32, entries: usize) -> Self {
+        Self::with_buckets(depth, entries * 20 / (FRESH_LOAD + FULL_LOAD) + 1)
+    }
+
+    fn with_buckets(depth: u32, buckets: usize) -> Self {
+        Self {
             buckets: std::iter::repeat_with(Bucket::default)
                 .take(buckets)
                 .collect(),
             depth,
             len: 0,
-            overflow_allowance: 0,
+            overflow_allowance: 2 * buckets as i32,
             due: Millis::MAX,
             bounds: vec![Millis::MAX; buckets + buckets.div_ceil(BLOCK)].into(),
-        };
-        for (hash, entry) in entries {
-            segment.insert(hash, entry);
         }
-        segment.overflow_allowance = 2 * buckets as i32;
-        segment
     }
 
     /// Takes every entry out, with its hash.

@@ -191,6 +191,11 @@ impl Stripe {
         self.resizing(db, |table| table.shrink(slot, hasher));
     }
 
+    pub fn reserve(&mut self, db: usize, keys: usize) {
+        self.has_news = true;
+        self.resizing(db, |table| table.reserve(keys));
+    }
+
     #[inline]
     fn resizing<T>(&mut self, db: usize, change: impl FnOnce(&mut Table) -> T) -> T {
         let table = &mut self.databases[db % DATABASES].table;

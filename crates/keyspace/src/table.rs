@@ -89,6 +89,22 @@ impl Table {
         }
     }
 
+    /// Gives a table with no segments those that it would have with this many keys.
+    pub fn reserve(&mut self, keys: usize) {
+        if keys < SPLIT_AT || !self.segments.is_empty() {
+            return;
+        }
+        let count = (keys + keys / 32).div_ceil(SPLIT_AT);
+        self.depth = count.ilog2();
+        self.split = (count - (1 << self.depth)) as u32;
+        for index in 0..count {
+            let depth = self.depth + u32::from(index < 2 * self.split as usize);
+            let segment = Segment::with_room(depth, keys >> depth);
+            self.own_bytes += segment.bytes();
+            self.segments.push(segment);
+        }
+    }
+
     /// Leaves every other slot as it is; call `shrink` afterwards.
     #[inline]
     pub fn remove(&mut self, slot: Slot) -> Entry {

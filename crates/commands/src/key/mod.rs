@@ -1,6 +1,7 @@
 //! Commands on keys of any type.
 
 mod database;
+pub mod dump;
 pub mod expiry;
 mod object;
 mod transfer;

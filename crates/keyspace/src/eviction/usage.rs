@@ -48,6 +48,21 @@ impl UsageClock {
         });
     }
 
+    /// Takes whichever of the two figures the policy keeps.
+    pub fn record_history(self, entry: &mut Entry, idle_seconds: Option<u64>, count: Option<u8>) {
+        let used_at = |idle: u64| {
+            self.second
+                .wrapping_sub(idle.min(u64::from(SECOND_MASK / 2)) as u32)
+                & SECOND_MASK
+        };
+        let usage = if self.counts_frequency {
+            count.map(|count| self.with_count(count))
+        } else {
+            idle_seconds.map(used_at)
+        };
+        entry.set_usage(usage.unwrap_or(entry.usage()));
+    }
+
     #[inline]
     pub fn record_use(self, entry: &mut Entry) {
         let usage = if self.counts_frequency {

@@ -61,6 +61,14 @@ impl View<'_> {
             - dead
     }
 
+    /// Sizes the tables of a database that was never used for this many keys, which saves a load
+    /// from moving each key several times.
+    pub fn reserve(&mut self, keys: usize) {
+        let (db, share) = (self.db(), keys / self.guards.len());
+        self.all_stripes()
+            .for_each(|stripe| stripe.reserve(db, share));
+    }
+
     /// Empties one database, or all. The memory is freed by `Keyspace::drop_garbage`.
     pub fn flush(&mut self, db: Option<usize>) {
         let mut flushed = Vec::new();

@@ -238,6 +238,14 @@ impl<'k> View<'k> {
         true
     }
 
+    /// Gives a key the idle time or the count of uses that it had on another server.
+    pub fn set_usage(&mut self, key: &[u8], idle_seconds: Option<u64>, frequency: Option<u8>) {
+        if let Some(spot) = self.locate_value(key) {
+            self.usage_clock()
+                .record_history(self.entry_mut(spot), idle_seconds, frequency);
+        }
+    }
+
     /// A collection to edit.
     #[inline]
     pub fn edit<T: Collection>(
