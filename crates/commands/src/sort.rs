@@ -209,13 +209,10 @@ fn order<'a>(
     Ok(select(weighed.collect(), options))
 }
 
-/// A weight as C's `strtod` reads it: a missing or empty one is zero.
+/// A missing weight counts as zero.
 fn score(text: Option<&[u8]>) -> Result<f64, Error> {
-    match text {
-        None | Some([]) => Ok(0.0),
-        Some(text) => args::float(text.trim_ascii_start())
-            .map_err(|_| Error::new("ERR One or more scores can't be converted into double")),
-    }
+    text.map_or(Ok(0.0), args::float)
+        .map_err(|_| Error::new("ERR One or more scores can't be converted into double"))
 }
 
 /// Sorts by weight, then by element, and no more of the rows than `LIMIT` needs.

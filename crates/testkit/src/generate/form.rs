@@ -74,6 +74,11 @@ impl Form {
         self.unspoiled()
     }
 
+    /// Whether it leaves two servers with the same data, with no help from the runner.
+    pub fn is_repeatable(&self) -> bool {
+        matches!(self.sequel, Sequel::Nothing)
+    }
+
     /// The command's name, as the template spells it.
     pub fn name(&self) -> &'static str {
         self.template.split(' ').next().unwrap_or_default()
