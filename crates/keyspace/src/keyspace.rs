@@ -48,6 +48,8 @@ pub(crate) struct Shard {
     /// The stripe's `due` and `bytes`, readable without its lock.
     pub due: AtomicI64,
     pub bytes: AtomicUsize,
+    /// How readily eviction should pick this stripe.
+    pub crowding: AtomicUsize,
 }
 
 #[repr(align(128))]
@@ -82,6 +84,7 @@ impl Keyspace {
             stripe: Mutex::default(),
             due: AtomicI64::new(Millis::MAX),
             bytes: AtomicUsize::new(0),
+            crowding: AtomicUsize::new(0),
         };
         Self {
             shards: std::iter::repeat_with(shard).take(stripes).collect(),
@@ -186,6 +189,13 @@ impl Keyspace {
         let bytes = stripe.bytes + stripe.queues.as_ref().map_or(0, |queues| queues.bytes());
         shard.due.store(stripe.due, Relaxed);
         shard.bytes.store(bytes, Relaxed);
+        shard.crowding.store(
+            stripe
+                .queues
+                .as_ref()
+                .map_or(bytes, |queues| queues.newcomers()),
+            Relaxed,
+        );
         // Threads would fight over a total that followed every write.
         if bytes.abs_diff(stripe.reported_bytes)
             > (self.limit.load(Relaxed) >> 14).min(MOST_UNREPORTED_BYTES)

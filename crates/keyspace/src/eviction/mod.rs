@@ -13,6 +13,9 @@ pub(crate) use self::usage::UsageClock;
 use crate::entry::Entry;
 use crate::{Keyspace, OWN, View};
 
+/// How many stripes may decline to give up a key that is in use.
+const RELUCTANT_STRIPES: usize = 8;
+
 impl Keyspace {
     /// Sets the memory limit, and how to keep to it.
     pub fn set_limit(&self, limit: Option<usize>, policy: Policy) {
@@ -52,18 +55,19 @@ impl Keyspace {
         }
         let pins = self.pins_own_keys.load(Relaxed);
         let may_go = |entry: &Entry| !pins || entry.mark() != OWN;
-        // Taking from the larger of two stripes keeps them all the same size.
+        // Taking from the more crowded of two stripes keeps them all alike.
         let pair = [
             fastrand::usize(..shards.len()),
             fastrand::usize(..shards.len()),
         ];
         let first = std::cmp::max_by_key(pair[0], pair[1], |&number| {
-            shards[number].bytes.load(Relaxed)
+            shards[number].crowding.load(Relaxed)
         });
-        for step in 0..shards.len() {
+        for step in 0..RELUCTANT_STRIPES + shards.len() {
             let mut view = self.lock_stripe((first + step) % shards.len(), 0);
             let victim = if policy == Policy::AllKeysS3Fifo {
-                view.only_stripe().dequeue_victim(self.hasher(), may_go)
+                view.only_stripe()
+                    .dequeue_victim(self.hasher(), may_go, step >= RELUCTANT_STRIPES)
             } else {
                 let clock = view.usage_clock();
                 sampling::victim(view.only_stripe(), policy, clock, may_go)

@@ -1,5 +1,9 @@
 //! S3-FIFO (Yang and others, SOSP 2023): new keys wait in a small queue, and only those that are used
-//! again move on to the main one. Keys that come back soon after eviction skip the wait.
+//! again move on to the main one. Coming back soon after eviction counts as a use.
+//!
+//! Two changes keep a loop over more keys than fit from evicting each just before its turn. A key
+//! enters the main queue only in place of an unused one. And the small queue yields its room to the
+//! main one for as long as that has no unused key.
 //!
 //! The queues hold tickets, not pointers, so removing a key need not find its ticket.
 
@@ -16,7 +20,13 @@ const USES: u8 = 0b11;
 const IN_SMALL: u8 = 0b0100;
 const IN_MAIN: u8 = 0b1000;
 
-const SMALL_SHARE: usize = 10;
+/// The small queue has between one in 50 and one in 12 of the keys.
+const LEAST_SMALL: usize = 50;
+const MOST_SMALL: usize = 12;
+/// Evictions fall on stripes at random, so a small queue's length wavers by a few.
+const SLACK: usize = 6;
+/// How many keys of the main queue a newcomer may age in search of an unused one, by its own uses.
+const LOOKS: [usize; 4] = [0, 2, 8, 18];
 
 #[inline]
 pub(super) fn record_use(entry: &mut Entry) {
@@ -29,7 +39,7 @@ pub(super) fn record_use(entry: &mut Entry) {
 pub(crate) struct Queues {
     small: VecDeque<u64>,
     main: VecDeque<u64>,
-    /// Fingerprints of keys lately evicted from the small queue; a newer one overwrites an older.
+    /// Fingerprints of keys lately evicted; a newer one overwrites an older.
     ghosts: Vec<u32>,
     /// The length at which the tickets of removed keys are next weeded out.
     weed_at: usize,
@@ -41,8 +51,21 @@ impl Queues {
             + size_of_val(&*self.ghosts)
     }
 
+    /// How many keys wait in the small queue.
+    pub fn newcomers(&self) -> usize {
+        self.small.len()
+    }
+
     fn len(&self) -> usize {
         self.small.len() + self.main.len()
+    }
+
+    fn tickets(&mut self, queue: u8) -> &mut VecDeque<u64> {
+        if queue == IN_SMALL {
+            &mut self.small
+        } else {
+            &mut self.main
+        }
     }
 
     fn ghost(&mut self, ticket: u64) -> Option<&mut u32> {
@@ -51,8 +74,10 @@ impl Queues {
     }
 
     fn remember(&mut self, ticket: u64) {
-        if !(self.len() / 2..=self.len() * 2).contains(&self.ghosts.len()) {
-            self.ghosts = vec![0; self.len()];
+        // With more, the keys that a loop brings back would age the main queue faster than it is used.
+        let wanted = self.len() * 3 / 4;
+        if self.ghosts.len().abs_diff(wanted) > wanted / 4 {
+            self.ghosts = vec![0; wanted];
         }
         if let Some(ghost) = self.ghost(ticket) {
             *ghost = ticket as u32;
@@ -103,16 +128,14 @@ impl Stripe {
             return;
         }
         let ticket = hash.to_ticket(db);
-        if queues
+        let is_back = queues
             .ghost(ticket)
-            .is_some_and(|ghost| *ghost == ticket as u32)
-        {
-            queues.main.push_back(ticket);
-            entry.set_standing(IN_MAIN);
-        } else {
-            queues.small.push_back(ticket);
-            entry.set_standing(IN_SMALL);
-        }
+            .is_some_and(|ghost| *ghost == ticket as u32);
+        // The small queue overflows while memory is still filling.
+        let is_full = queues.small.len() > queues.len() / MOST_SMALL + SLACK;
+        let queue = if is_full { IN_MAIN } else { IN_SMALL };
+        queues.tickets(queue).push_back(ticket);
+        entry.set_standing(queue | u8::from(is_back));
         if queues.len() > queues.weed_at {
             self.weed_tickets(hasher);
         }
@@ -145,37 +168,163 @@ impl Stripe {
         self.queues = Some(queues);
     }
 
+    /// Picks a key to evict. Unless `must`, it gives none rather than age the main queue unprovoked.
     pub(super) fn dequeue_victim(
         &mut self,
         hasher: &KeyHasher,
         may_go: impl Fn(&Entry) -> bool,
+        must: bool,
     ) -> Option<(usize, Slot)> {
+        let mut queues = self.queues.take()?;
+        let victim = Hand {
+            stripe: self,
+            queues: &mut queues,
+            hasher,
+            may_go,
+        }
+        .find_victim(must);
+        if let Some(victim) = victim {
+            queues.tickets(victim.queue).pop_front();
+            queues.remember(victim.ticket);
+        }
+        self.queues = Some(queues);
+        victim.map(|victim| (victim.db, victim.slot))
+    }
+}
+
+/// The key at the front of a queue.
+#[derive(Clone, Copy)]
+struct Front {
+    queue: u8,
+    ticket: u64,
+    db: usize,
+    slot: Slot,
+    uses: u8,
+}
+
+/// One search for a victim.
+struct Hand<'a, F> {
+    stripe: &'a mut Stripe,
+    queues: &'a mut Queues,
+    hasher: &'a KeyHasher,
+    may_go: F,
+}
+
+impl<F: Fn(&Entry) -> bool> Hand<'_, F> {
+    fn find_victim(&mut self, must: bool) -> Option<Front> {
         loop {
-            let queues = self.queues.as_mut()?;
-            let from_small = queues.small.len() * SMALL_SHARE > queues.len();
-            let (ticket, queue) = if from_small {
-                (queues.small.pop_front()?, IN_SMALL)
-            } else {
-                (queues.main.pop_front()?, IN_MAIN)
+            let (small, all) = (self.queues.small.len(), self.queues.len());
+            if small < all.div_ceil(MOST_SMALL)
+                && let Some(unused) = self.front(IN_MAIN).filter(|resident| resident.uses == 0)
+            {
+                return Some(unused);
+            }
+            let Some(newcomer) = self.front(IN_SMALL) else {
+                return self.find_unused(if must { usize::MAX } else { 0 });
             };
-            let Some((db, slot)) = self.holder(ticket, queue, hasher) else {
-                continue;
-            };
-            let queues = self.queues.as_mut()?;
-            let entry = self.databases[db].table.entry_mut(slot);
-            let uses = entry.standing() & USES;
-            if !may_go(entry) {
-                // It gets a new ticket when it is marked as a copy.
-                entry.set_standing(0);
-            } else if uses > 0 {
-                entry.set_standing(IN_MAIN | if from_small { 0 } else { uses - 1 });
-                queues.main.push_back(ticket);
-            } else {
-                if from_small {
-                    queues.remember(ticket);
-                }
-                return Some((db, slot));
+            let unused = self.find_unused(LOOKS[usize::from(newcomer.uses)]);
+            let has_room = self.queues.small.len() > all.div_ceil(LEAST_SMALL) + 1;
+            if unused.is_none() && (newcomer.uses == 0 || !has_room) {
+                return Some(newcomer);
+            }
+            self.send_back(newcomer);
+            if unused.is_some() {
+                return unused;
             }
         }
+    }
+
+    /// Ages up to `looks` keys of the main queue, and stops at an unused one.
+    fn find_unused(&mut self, looks: usize) -> Option<Front> {
+        for _ in 0..looks {
+            let resident = self.front(IN_MAIN)?;
+            if resident.uses == 0 {
+                return Some(resident);
+            }
+            self.send_back(resident);
+        }
+        None
+    }
+
+    /// Spends one of a key's uses on a place at the back of the main queue.
+    fn send_back(&mut self, key: Front) {
+        self.queues.tickets(key.queue).pop_front();
+        self.queues.main.push_back(key.ticket);
+        self.stripe
+            .entry_mut(key.db, key.slot)
+            .set_standing(IN_MAIN | (key.uses - 1));
+    }
+
+    /// Drops the tickets of keys that are gone or pinned, up to the first that may go.
+    fn front(&mut self, queue: u8) -> Option<Front> {
+        loop {
+            let ticket = *self.queues.tickets(queue).front()?;
+            if let Some((db, slot)) = self.stripe.holder(ticket, queue, self.hasher) {
+                let entry = self.stripe.entry_mut(db, slot);
+                if (self.may_go)(entry) {
+                    return Some(Front {
+                        queue,
+                        ticket,
+                        db,
+                        slot,
+                        uses: entry.standing() & USES,
+                    });
+                }
+                // It gets a new ticket when it is marked as a copy.
+                entry.set_standing(0);
+            }
+            self.queues.tickets(queue).pop_front();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Clock, Keyspace, Policy, Ttl};
+
+    const ROOM: usize = 2000;
+
+    /// Reads through a keyspace that is kept to `ROOM` keys, and gives the hits in the last `ROOM` reads.
+    fn late_hits(trace: impl Iterator<Item = usize>) -> usize {
+        let keyspace = Keyspace::new(Clock::manual(0), Some(1 << 20));
+        keyspace.set_limit(Some(1 << 30), Policy::AllKeysS3Fifo);
+        let mut misses = 0;
+        let read = |key: usize| {
+            let key = key.to_le_bytes();
+            let lock = || keyspace.lock_key(keyspace.hash(&key), 0);
+            let is_hit = lock().get(&key).is_some();
+            if !is_hit {
+                misses += 1;
+                assert!(misses <= ROOM || keyspace.evict_step(|_| {}));
+                lock().set_text(&key, b"", Ttl::Never);
+            }
+            is_hit
+        };
+        let hits: Vec<bool> = trace.map(read).collect();
+        hits.iter()
+            .rev()
+            .take(ROOM)
+            .filter(|is_hit| **is_hit)
+            .count()
+    }
+
+    #[test]
+    fn a_loop_that_does_not_fit_still_hits() {
+        let hits = late_hits((0..ROOM * 15).map(|step| step * 7919 % (ROOM * 3 / 2)));
+        assert!(hits > ROOM / 3, "{hits}");
+    }
+
+    #[test]
+    fn a_scan_leaves_the_keys_in_use() {
+        let hot = || (0..ROOM).map(|step| step % (ROOM / 2));
+        let hits = late_hits(hot().chain(ROOM..ROOM * 10).chain(hot()));
+        assert!(hits > ROOM * 3 / 4, "{hits}");
+    }
+
+    #[test]
+    fn a_new_working_set_replaces_the_old() {
+        let rounds = |first| (0..ROOM * 10).map(move |step| first + step % (ROOM * 3 / 4));
+        let hits = late_hits(rounds(0).chain(rounds(ROOM)));
+        assert!(hits > ROOM * 3 / 4, "{hits}");
     }
 }
