@@ -5,6 +5,7 @@
 //! declaration. A handler sees live keys through a [`Context`] and knows no socket.
 
 pub mod args;
+mod bitmap;
 mod collection;
 mod command;
 mod context;
@@ -20,6 +21,8 @@ pub mod long_double;
 pub mod script;
 mod set;
 mod sort;
+mod sorted_set;
+mod stream;
 mod string;
 mod subcommand;
 mod table;
@@ -48,6 +51,9 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("Lists", list::COMMANDS),
     ("Sets", set::COMMANDS),
     ("Sorting", sort::COMMANDS),
+    ("Sorted sets", sorted_set::COMMANDS),
+    ("Streams", stream::COMMANDS),
+    ("Bitmaps", bitmap::COMMANDS),
 ];
 
 /// Every data command.

@@ -4,7 +4,7 @@ mod condition;
 mod counter;
 mod lcs;
 mod options;
-mod range;
+pub(crate) mod range;
 mod set;
 
 use holdover_keyspace::Content;

@@ -16,7 +16,7 @@ pub use element::{Element, Encoded};
 pub use hash::{Field, FieldPlace, FieldTtl, Fields, Hash};
 pub use list::{End, List};
 pub use set::{Members, Set};
-pub use sorted_set::{Ranked, Scored, SortedSet};
+pub use sorted_set::{Ranked, Scored, SortedSet, Unordered};
 pub use stream::{Stream, StreamEntry, StreamId, Trim};
 pub use thin::allocation_size;
 

@@ -12,12 +12,15 @@
 //! | `+(a b)` | one to four of them; `*(a b)` up to two hundred |
 //! | `#(a b)` | a count from one to three, and that many |
 
+mod bitmaps;
 mod form;
 mod hashes;
 mod keys;
 mod lists;
 mod sets;
 mod slots;
+mod sorted_sets;
+mod streams;
 mod strings;
 mod template;
 
@@ -49,6 +52,9 @@ pub struct Family {
 pub const FAMILIES: &[Family] = &[
     keys::FAMILY,
     strings::FAMILY,
+    bitmaps::FAMILY,
+    sorted_sets::FAMILY,
+    streams::FAMILY,
     hashes::FAMILY,
     lists::FAMILY,
     sets::FAMILY,

@@ -11,8 +11,8 @@ use crate::value::thin::ThinBytes;
 
 #[derive(Clone)]
 pub(super) struct Member {
-    name: ThinBytes,
-    score: f64,
+    pub name: ThinBytes,
+    pub score: f64,
 }
 
 impl Record for Member {
@@ -37,7 +37,7 @@ pub(super) struct Large {
 impl Large {
     #[inline]
     pub fn len(&self) -> usize {
-        self.table.records().len()
+        self.members().len()
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -46,7 +46,7 @@ impl Large {
 
     #[inline]
     fn name(&self, item: Item) -> &[u8] {
-        &self.table.records()[item.position as usize].name
+        &self.members()[item.position as usize].name
     }
 
     /// A member's position and score.
@@ -54,12 +54,12 @@ impl Large {
     pub fn find(&self, member: &[u8]) -> Result<(usize, f64), Vacancy> {
         self.table
             .find(member)
-            .map(|position| (position, self.table.records()[position].score))
+            .map(|position| (position, self.members()[position].score))
     }
 
     /// The rank that the member at `position` has, or will have once it is in the tree.
     pub fn rank_at(&self, position: usize) -> usize {
-        let Member { name, score } = &self.table.records()[position];
+        let Member { name, score } = &self.members()[position];
         // Other members are read only to break ties, since each is a cache miss.
         self.tree.partition_point(|item| {
             let is_tied = item.score == *score && item.position as usize != position;
@@ -90,12 +90,13 @@ impl Large {
         }
     }
 
-    pub fn scan(&self, cursor: u64, count: usize, mut visit: impl FnMut(&[u8], f64)) -> u64 {
+    pub fn members(&self) -> &[Member] {
+        self.table.records()
+    }
+
+    pub fn scan(&self, cursor: u64, count: usize) -> (&[Member], u64) {
         let (positions, cursor) = self.table.scan(cursor, count);
-        self.table.records()[positions]
-            .iter()
-            .for_each(|member| visit(&member.name, member.score));
-        cursor
+        (&self.members()[positions], cursor)
     }
 
     /// Adds the member that `find` missed.

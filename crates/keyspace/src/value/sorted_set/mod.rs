@@ -165,13 +165,20 @@ impl SortedSet {
     }
 
     /// One step of a scan from cursor 0 back to 0, which gives every member that stays throughout.
-    pub fn scan(&self, cursor: u64, count: usize, mut visit: impl FnMut(&[u8], f64)) -> u64 {
-        if let Form::Large(large) = &self.0 {
-            return large.scan(cursor, count, visit);
-        }
-        self.iter()
-            .for_each(|(member, score)| visit(&member, score));
-        0
+    pub fn scan(&self, cursor: u64, count: usize) -> (Unordered<'_>, u64) {
+        let Form::Large(large) = &self.0 else {
+            return (self.unordered(), 0);
+        };
+        let (members, cursor) = large.scan(cursor, count);
+        (Unordered(Stored::Large(members.iter())), cursor)
+    }
+
+    /// All members, in no promised order. `nth` takes one step in a large set.
+    pub fn unordered(&self) -> Unordered<'_> {
+        Unordered(match &self.0 {
+            Form::Small(small) => Stored::Small(small.range(0..small.len())),
+            Form::Large(large) => Stored::Large(large.members().iter()),
+        })
     }
 
     /// Sets a member's score, and gives the old one.
@@ -287,6 +294,35 @@ impl<'a> DoubleEndedIterator for Ranked<'a> {
         match &mut self.0 {
             Walk::Small(pairs) => pairs.next_back(),
             Walk::Large(walk) => walk.next_back(),
+        }
+    }
+}
+
+/// Members of a [`SortedSet`] with their scores, as they lie in memory.
+#[derive(Clone)]
+pub struct Unordered<'a>(Stored<'a>);
+
+#[derive(Clone)]
+enum Stored<'a> {
+    Small(small::Pairs<'a>),
+    Large(std::slice::Iter<'a, large::Member>),
+}
+
+impl<'a> Iterator for Unordered<'a> {
+    type Item = Scored<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Scored<'a>> {
+        self.nth(0)
+    }
+
+    #[inline]
+    fn nth(&mut self, skipped: usize) -> Option<Scored<'a>> {
+        match &mut self.0 {
+            Stored::Small(pairs) => pairs.nth(skipped),
+            Stored::Large(members) => members
+                .nth(skipped)
+                .map(|member| (member.name[..].into(), member.score)),
         }
     }
 }

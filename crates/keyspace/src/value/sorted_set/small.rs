@@ -129,6 +129,12 @@ impl<'a> Iterator for Pairs<'a> {
     fn next(&mut self) -> Option<Scored<'a>> {
         Some((self.0.next()?, decode(self.0.next_integer()?)))
     }
+
+    #[inline]
+    fn nth(&mut self, skipped: usize) -> Option<Scored<'a>> {
+        (0..2 * skipped).try_for_each(|_| self.0.skip_one())?;
+        self.next()
+    }
 }
 
 impl<'a> DoubleEndedIterator for Pairs<'a> {

@@ -89,7 +89,9 @@ fn a_scan_gives_every_member_that_stays() {
     }
     let (mut seen, mut cursor) = (HashSet::new(), 0);
     loop {
-        cursor = set.scan(cursor, 20, |member, _| seen.extend([member.to_vec()]));
+        let (members, next) = set.scan(cursor, 20);
+        seen.extend(members.map(|(member, _)| member.to_vec()));
+        cursor = next;
         if cursor == 0 {
             break;
         }
