@@ -1,6 +1,8 @@
 //! Getting the programs that the tests, lints and benchmarks run.
 
-use holdover_testkit::{Flavor, tools_folder};
+use std::fs;
+
+use holdover_testkit::{Flavor, python, repository, tools_folder};
 
 use crate::shell::{Outcome, command, output, run};
 
@@ -33,11 +35,53 @@ const VALKEY: Tool = Tool {
     debian: "valkey-server (>= 8)",
 };
 
+const PYTHON: Tool = Tool {
+    name: "python",
+    needed: "python3 3.11 or newer, with venv",
+    // Debian's python3 comes without what `venv` needs; `tomllib` came in 3.11.
+    is_present: || output(command("python3", "-c").arg("import ensurepip, tomllib")).is_some(),
+    conda_forge: Some("python=3.12"),
+    homebrew: Some("python"),
+    debian: "python3-venv (>= 3.11)",
+};
+
+const NODE: Tool = Tool {
+    name: "node",
+    needed: "node 20 or newer, with npm",
+    is_present: || {
+        let major = output(&mut command("node", "-p parseInt(process.versions.node)"));
+        has("npm") && major.and_then(|major| major.trim().parse::<u32>().ok()) >= Some(20)
+    },
+    conda_forge: Some("nodejs=22"),
+    homebrew: Some("node"),
+    debian: "nodejs (>= 20), npm",
+};
+
+/// The linter of shell scripts.
+pub const SHELLCHECK: Tool = Tool {
+    name: "shellcheck",
+    needed: "shellcheck",
+    is_present: || has("shellcheck"),
+    conda_forge: Some("shellcheck"),
+    homebrew: Some("shellcheck"),
+    debian: "shellcheck",
+};
+
+/// The linter of Lua scripts.
+pub const LUACHECK: Tool = Tool {
+    name: "luacheck",
+    needed: "luacheck",
+    is_present: || has("luacheck"),
+    conda_forge: None,
+    homebrew: Some("luacheck"),
+    debian: "lua-check",
+};
+
 /// The peer of the forwarding benchmarks.
 pub const TWEMPROXY: Tool = Tool {
     name: "twemproxy",
     needed: "nutcracker (twemproxy)",
-    is_present: || output("nutcracker", "--version").is_some(),
+    is_present: || has("nutcracker"),
     conda_forge: None,
     homebrew: None,
     debian: "nutcracker",
@@ -47,6 +91,35 @@ pub const TWEMPROXY: Tool = Tool {
 pub fn servers() -> Outcome {
     REDIS.ensure()?;
     VALKEY.ensure()
+}
+
+/// Installs the pinned Python and JavaScript packages of `tests/apps`, linters included.
+pub fn packages() -> Outcome {
+    PYTHON.ensure()?;
+    NODE.ensure()?;
+    unless_installed("requirements.txt", "target/python", || {
+        run(&mut command("python3", "-m venv --clear target/python"))?;
+        let install = "-m pip install --quiet --requirement tests/apps/requirements.txt";
+        run(&mut command(python(), install))
+    })?;
+    unless_installed("package-lock.json", "tests/apps/node_modules", || {
+        run(&mut command(
+            "npm",
+            "ci --silent --ignore-scripts --prefix tests/apps",
+        ))
+    })
+}
+
+/// Runs `install` unless `folder` holds a copy of this very `list`, which it gets afterwards.
+fn unless_installed(list: &str, folder: &str, install: impl FnOnce() -> Outcome) -> Outcome {
+    let wanted = repository().join("tests/apps").join(list);
+    let installed = repository().join(folder).join(list);
+    if fs::read(&wanted).ok() == fs::read(&installed).ok() {
+        return Ok(());
+    }
+    install()?;
+    fs::copy(&wanted, &installed).map_err(|error| format!("{}: {error}", installed.display()))?;
+    Ok(())
 }
 
 impl Tool {
@@ -100,7 +173,7 @@ impl Tool {
     }
 
     fn install_by_apt(&self) -> Option<Outcome> {
-        let is_root = output("id", "-u")?.trim() == "0";
+        let is_root = output(&mut command("id", "-u"))?.trim() == "0";
         let apt = |args| {
             let mut apt = command(if is_root { "env" } else { "sudo" }, "apt-get --yes -qq");
             apt.arg(args);
@@ -114,5 +187,5 @@ impl Tool {
 }
 
 fn has(program: &str) -> bool {
-    output(program, "--version").is_some()
+    output(&mut command(program, "--version")).is_some()
 }

@@ -1,6 +1,7 @@
 //! `cargo xtask`: one entry point for the tests, the lints and the benchmarks.
 
 mod install;
+mod lint;
 mod shell;
 
 use std::process::ExitCode;
@@ -18,7 +19,7 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match args.split_first() {
         Some((task, rest)) if task == "test" => test(rest),
-        Some((task, [])) if task == "lint" => lint(),
+        Some((task, [])) if task == "lint" => lint::all(),
         Some((task, rest)) if task == "bench" => bench(rest),
         _ => Err(format!("usage:\n{USAGE}")),
     };
@@ -34,16 +35,8 @@ fn main() -> ExitCode {
 /// The workspace's default members leave out the benchmark, and so its heavy peers.
 fn test(args: &[String]) -> Outcome {
     install::servers()?;
+    install::packages()?;
     run(cargo("test --all-features --no-fail-fast").args(args))
-}
-
-fn lint() -> Outcome {
-    run(&mut cargo("fmt --all --check"))?;
-    run(&mut cargo(
-        "clippy --workspace --all-targets --all-features -- -D warnings",
-    ))?;
-    // The library must also build without its optional parts.
-    run(&mut cargo("check --package holdover --no-default-features"))
 }
 
 fn bench(args: &[String]) -> Outcome {

@@ -48,8 +48,8 @@ pub fn run(command: &mut Command) -> Outcome {
 }
 
 /// What a command prints, if it succeeds.
-pub fn output(program: &str, args: &str) -> Option<String> {
-    let output = command(program, args).output().ok()?;
+pub fn output(command: &mut Command) -> Option<String> {
+    let output = command.output().ok()?;
     output
         .status
         .success()

@@ -34,6 +34,6 @@ pub use server::Server;
 pub use tempfile::{TempDir, tempdir};
 #[cfg(feature = "tls")]
 pub use tls::Certificates;
-pub use tools::{find_programs, repository, search_path, tools_folder};
+pub use tools::{find_programs, python, repository, search_path, tools_folder};
 pub use value::Value;
 pub use wait::{PATIENCE, eventually, eventually_eq, eventually_some};

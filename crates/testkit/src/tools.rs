@@ -15,6 +15,11 @@ pub fn tools_folder() -> PathBuf {
     repository().join("target/tools")
 }
 
+/// The Python that `cargo xtask` has given the packages in `tests/apps/requirements.txt`.
+pub fn python() -> PathBuf {
+    repository().join("target/python/bin/python")
+}
+
 /// `PATH`, with the programs that `cargo xtask` installed before it, and Debian's daemons after.
 pub fn search_path() -> OsString {
     let prefixes = tools_folder().read_dir().into_iter().flatten().flatten();
