@@ -3,7 +3,8 @@
 use std::{marker::PhantomData, path::PathBuf, str::FromStr, time::Duration};
 
 use super::{
-    ClientCertificates, EventFilter, Fsync, IoDriver, LogFormat, LogLevel, OutputLimit, OutputLimits,
+    ClientCertificates, EventFilter, Fsync, IoDriver, LogFormat, LogLevel, OutputLimit,
+    OutputLimits,
 };
 
 type Parsed<T> = Result<T, String>;

@@ -1,0 +1,3 @@
+//! What an operator asks of a node.
+
+pub mod readiness;
