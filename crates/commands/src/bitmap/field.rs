@@ -88,11 +88,15 @@ impl Field {
         match action {
             Action::Get => Some(old),
             Action::Set(number, overflow) => {
-                // Redis takes a negative number for a huge one where the field has no sign.
-                let number = if self.is_signed {
-                    i128::from(number)
-                } else {
+                // Redis takes some negative numbers for huge ones: all where the field has no sign,
+                // and those whose distance from a narrow field's maximum overflows.
+                let greatest = i64::MAX >> (64 - self.width);
+                let is_huge =
+                    !self.is_signed || (self.width < 64 && greatest.checked_sub(number).is_none());
+                let number = if is_huge {
                     i128::from(number as u64)
+                } else {
+                    i128::from(number)
                 };
                 self.write(bytes, number, overflow).map(|_| old)
             }

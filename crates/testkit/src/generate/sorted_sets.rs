@@ -12,7 +12,7 @@ pub const FAMILY: Family = Family {
         ("score", |rng| (f64::from(rng.i32(-20..20)) / 4.0).to_string()),
         // None needs 17 digits, where Redis may print the same double with another last digit.
         ("float", |rng| {
-            pick(rng, &["inf", "-inf", "+Infinity", "1e400", "1e-400", "0x1.8p1", ".5", "5.", "1e", "1e9", "-0.015625"])
+            pick(rng, &["inf", "-inf", "+Infinity", "1e400", "1e-400", "0x1.8p1", ".5", "5.", "1e", "1e2", "-0.015625"])
         }),
         ("rank", |rng| (rng.i32(-300..300) >> rng.u32(..8)).to_string()),
         ("bound", |rng| match rng.u8(..8) {
@@ -20,7 +20,7 @@ pub const FAMILY: Family = Family {
             _ => format!("{}{}", pick(rng, &["", "("]), f64::from(rng.i32(-12..12)) / 2.0),
         }),
         ("lex", |rng| match rng.u8(..4) {
-            0 => pick(rng, &["-", "+"]),
+            0 => pick(rng, &["-", "+", "-", "+", "", "a", "+a"]),
             _ => pick(rng, &["[", "("]) + &member(rng),
         }),
         // Ranges of members mean something only where all scores are equal.
@@ -51,11 +51,11 @@ pub const FAMILY: Family = Family {
         Form::new("ZADD {level} (+(0 {member})|+(0 {member})|*(0 {many}))").unspoiled(),
         // Redis turns -0 into 0 or not by the history of the set, so these stay in a small one.
         Form::new("ZADD odd:0 +((-0|0.1|-3.14|1e21|1.5e-7|1e-320|1e300|9007199254740993|1125899906842624) (a|b|c|d))").weight(2).unspoiled(),
-        Form::new("ZLEXCOUNT {level} {lex} {lex}"),
-        Form::new("ZRANGE {level} {lex} {lex} BYLEX [REV] [LIMIT {index} {index}|WITHSCORES]"),
-        Form::new("ZRANGEBYLEX {level} {lex} {lex} [LIMIT {index} {rank}]"),
-        Form::new("ZREVRANGEBYLEX {level} {lex} {lex} [LIMIT {index} {rank}]"),
-        Form::new("ZREMRANGEBYLEX {level} {lex} {lex}"),
+        Form::new("ZLEXCOUNT {level} {lex} {lex}").unspoiled(),
+        Form::new("ZRANGE {level} {lex} {lex} BYLEX [REV] [LIMIT {index} {index}|WITHSCORES]").unspoiled(),
+        Form::new("ZRANGEBYLEX {level} {lex} {lex} [LIMIT {index} {rank}]").unspoiled(),
+        Form::new("ZREVRANGEBYLEX {level} {lex} {lex} [LIMIT {index} {rank}]").unspoiled(),
+        Form::new("ZREMRANGEBYLEX {level} {lex} {lex}").unspoiled(),
         Form::new("ZPOPMIN {key} [{count}]"),
         Form::new("ZPOPMAX {key} [{count}]"),
         Form::new("ZMPOP #({key}) (MIN|MAX) [COUNT {count}]"),
