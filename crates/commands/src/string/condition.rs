@@ -1,6 +1,5 @@
-//! The conditions of `SET`, `MSETEX` and `DELEX`.
+//! The conditions of `SET` and `DELEX`.
 
-use holdover_keyspace::View;
 use twox_hash::XxHash3_64;
 
 use crate::Error;
@@ -8,11 +7,9 @@ use crate::args::is;
 
 const DIGEST_LEN: usize = 16;
 
-/// What must be true of a key for a write to happen.
+/// What must be true of a string for a write to happen.
 #[derive(Clone, Copy)]
 pub enum Condition<'a> {
-    Missing,
-    Present,
     Equal(&'a [u8]),
     Different(&'a [u8]),
     DigestEqual(&'a [u8]),
@@ -21,7 +18,7 @@ pub enum Condition<'a> {
 
 impl<'a> Condition<'a> {
     /// The condition that `IFEQ` or one of its kin names.
-    pub fn comparison(option: &[u8], operand: &'a [u8]) -> Option<Self> {
+    pub fn named(option: &[u8], operand: &'a [u8]) -> Option<Self> {
         let all = [
             ("ifeq", Self::Equal(operand)),
             ("ifne", Self::Different(operand)),
@@ -33,18 +30,8 @@ impl<'a> Condition<'a> {
             .map(|(_, condition)| condition)
     }
 
-    pub fn holds(self, view: &mut View, key: &[u8]) -> Result<bool, Error> {
-        match self {
-            Self::Missing => Ok(!view.contains(key)),
-            Self::Present => Ok(view.contains(key)),
-            _ => self.holds_for(view.text(key)?),
-        }
-    }
-
     pub fn holds_for(self, text: Option<&[u8]>) -> Result<bool, Error> {
         match self {
-            Self::Missing => Ok(text.is_none()),
-            Self::Present => Ok(text.is_some()),
             Self::Equal(wanted) => Ok(text == Some(wanted)),
             Self::Different(unwanted) => Ok(text != Some(unwanted)),
             Self::DigestEqual(wanted) => has_digest(text, wanted),

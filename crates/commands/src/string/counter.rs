@@ -134,11 +134,21 @@ impl Number for LongDouble {
     }
 }
 
-/// The options of `INCREX`, with the numbers still unread.
+/// Reads a number, with `name` in place of "value" in the error.
+fn named<N: Number>(name: &str, text: &[u8]) -> Result<N, Error> {
+    N::read(text).ok_or_else(|| Error::new(N::UNREADABLE.text("").replacen("value", name, 1)))
+}
+
+#[derive(Clone, Copy)]
+enum Amount {
+    Integer(i64),
+    Float(LongDouble),
+}
+
+/// The options of `INCREX`. The bounds can be read only once the amount's type is known.
 #[derive(Default)]
 struct Bounded<'a> {
-    /// Whether it is a float, and its text.
-    amount: Option<(bool, &'a [u8])>,
+    amount: Option<Amount>,
     lower: Option<&'a [u8]>,
     upper: Option<&'a [u8]>,
     saturates: bool,
@@ -151,11 +161,17 @@ impl<'a> Bounded<'a> {
     fn parse(mut args: Cursor<'_, 'a>) -> Result<Self, Error> {
         let mut options = Self::default();
         while let Some(option) = args.next() {
-            let is_refused = if is(option, "byint") || is(option, "byfloat") {
+            let is_refused = if is(option, "byint") && options.amount.is_none() {
                 options
                     .amount
-                    .replace((is(option, "byfloat"), args.value()?))
+                    .replace(Amount::Integer(named("Increment", args.value()?)?))
                     .is_some()
+            } else if is(option, "byfloat") && options.amount.is_none() {
+                let amount: LongDouble = named("Increment", args.value()?)?;
+                if !amount.is_finite() {
+                    return Err(Error::new("ERR BYFLOAT increment cannot be Infinity"));
+                }
+                options.amount.replace(Amount::Float(amount)).is_some()
             } else if is(option, "lbound") {
                 options.lower.replace(args.value()?).is_some()
             } else if is(option, "ubound") {
@@ -183,32 +199,25 @@ impl<'a> Bounded<'a> {
 pub fn increx(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     let options = Bounded::parse(Cursor::new(&args[2..]))?;
     match options.amount {
-        Some((true, amount)) => add_within::<LongDouble>(ctx, args[1], amount, &options),
-        Some((false, amount)) => add_within::<i64>(ctx, args[1], amount, &options),
-        None => add_within::<i64>(ctx, args[1], b"1", &options),
+        Some(Amount::Float(amount)) => add_within(ctx, args[1], amount, &options),
+        Some(Amount::Integer(amount)) => add_within(ctx, args[1], amount, &options),
+        None => add_within(ctx, args[1], 1, &options),
     }
 }
 
 fn add_within<N: Number>(
     ctx: &mut Context,
     key: &[u8],
-    amount: &[u8],
+    amount: N,
     options: &Bounded,
 ) -> Result<(), Error> {
-    let read = |name: &str, text| {
-        N::read(text).ok_or_else(|| Error::new(N::UNREADABLE.text("").replacen("value", name, 1)))
-    };
     let (least, most) = N::limits();
-    let amount = read("Increment", amount)?;
-    if !(least..=most).contains(&amount) {
-        return Err(Error::new("ERR BYFLOAT increment cannot be Infinity"));
-    }
     let lower = options
         .lower
-        .map_or(Ok(least), |text| read("LBOUND", text))?;
+        .map_or(Ok(least), |text| named("LBOUND", text))?;
     let upper = options
         .upper
-        .map_or(Ok(most), |text| read("UBOUND", text))?;
+        .map_or(Ok(most), |text| named("UBOUND", text))?;
     if lower > upper {
         return Err(Error::new("ERR LBOUND can't be greater than UBOUND"));
     }

@@ -154,7 +154,7 @@ fn delex(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
                     "ERR Key should be of string type if conditions are specified",
                 ));
             }
-            Some(Content::Text(text)) => Condition::comparison(option, operand)
+            Some(Content::Text(text)) => Condition::named(option, operand)
                 .ok_or(Error::new(
                     "ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE",
                 ))?

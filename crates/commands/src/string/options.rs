@@ -27,6 +27,8 @@ pub enum Lifetime<'a> {
 
 #[derive(Default)]
 pub struct Options<'a> {
+    /// `XX` or `NX`.
+    pub must_exist: Option<bool>,
     pub condition: Option<Condition<'a>>,
     pub lifetime: Option<Lifetime<'a>>,
     pub returns_old: bool,
@@ -42,9 +44,9 @@ impl<'a> Options<'a> {
             if let Some(timing) = Timing::named(option) {
                 options.set_lifetime(Lifetime::Timed(timing, args.value()?))?;
             } else if is(option, "nx") && writes {
-                options.set_condition(Condition::Missing)?;
+                options.set_must_exist(false)?;
             } else if is(option, "xx") && writes {
-                options.set_condition(Condition::Present)?;
+                options.set_must_exist(true)?;
             } else if is(option, "keepttl") && writes {
                 options.set_lifetime(Lifetime::Keep)?;
             } else if is(option, "persist") && !writes {
@@ -54,9 +56,8 @@ impl<'a> Options<'a> {
             } else if is(option, "get") {
                 options.returns_old = true;
             } else {
-                options.set_condition(
-                    Condition::comparison(option, args.value()?).ok_or(Error::Syntax)?,
-                )?;
+                options
+                    .set_condition(Condition::named(option, args.value()?).ok_or(Error::Syntax)?)?;
             }
         }
         Ok(options)
@@ -73,11 +74,33 @@ impl<'a> Options<'a> {
         }
     }
 
+    fn set_must_exist(&mut self, new: bool) -> Result<(), Error> {
+        match self.must_exist.replace(new) {
+            Some(old) if old != new => Err(Error::Syntax),
+            _ => Ok(()),
+        }
+    }
+
     fn set_condition(&mut self, new: Condition<'a>) -> Result<(), Error> {
         match self.condition.replace(new) {
+            // Redis takes `NX` or `XX` after a comparison, but not before one.
+            _ if self.must_exist.is_some() => Err(Error::Syntax),
             Some(old) if discriminant(&old) != discriminant(&new) => Err(Error::Syntax),
             _ => Ok(()),
         }
+    }
+
+    /// Whether the conditions let `key` be written.
+    #[inline]
+    pub fn allow(&self, view: &mut View, key: &[u8]) -> Result<bool, Error> {
+        if self
+            .must_exist
+            .is_some_and(|must_exist| must_exist != view.contains(key))
+        {
+            return Ok(false);
+        }
+        self.condition
+            .map_or(Ok(true), |condition| condition.holds_for(view.text(key)?))
     }
 
     /// The deadline that a write with these options leaves.

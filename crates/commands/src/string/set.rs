@@ -2,7 +2,6 @@
 
 use holdover_keyspace::Ttl;
 
-use super::condition::Condition;
 use super::options::{Accepts, Options};
 use super::reply_with_text;
 use crate::args::{self, Cursor, Timing};
@@ -31,7 +30,9 @@ pub const MSETEX_KEYS: Keys = Keys::Find(|args| match split_msetex(args) {
 
 /// Bad options count as a plain write, so that the caller sees their error and not a refusal.
 fn class_of(options: Result<Options, Error>) -> Class {
-    let decides = options.is_ok_and(|options| options.condition.is_some() || options.returns_old);
+    let decides = options.is_ok_and(|options| {
+        options.must_exist.is_some() || options.condition.is_some() || options.returns_old
+    });
     if decides {
         Class::Decision
     } else {
@@ -76,10 +77,7 @@ pub fn set(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     if options.returns_old {
         reply_with_text(ctx, key)?;
     }
-    let holds = match options.condition {
-        None => true,
-        Some(condition) => condition.holds(ctx.view, key)?,
-    };
+    let holds = options.allow(ctx.view, key)?;
     if holds {
         store(ctx, key, text, ttl, SET);
     }
@@ -122,18 +120,14 @@ fn pairs<'a>(args: &'a [&'a [u8]]) -> Result<Pairs<'a>, Error> {
 }
 
 /// Writes every pair if the condition holds for every key, and says whether it did.
-fn store_all(
-    ctx: &mut Context,
-    pairs: Pairs,
-    condition: Option<Condition>,
-    ttl: Ttl,
-) -> Result<bool, Error> {
-    ctx.view.prefetch(pairs.iter().map(|[key, _]| *key));
-    if let Some(condition) = condition {
-        for [key, _] in pairs {
-            if !condition.holds(ctx.view, key)? {
-                return Ok(false);
-            }
+fn store_all(ctx: &mut Context, pairs: Pairs, options: &Options) -> Result<bool, Error> {
+    let ttl = options.ttl(ctx.view)?;
+    if pairs.len() > 1 {
+        ctx.view.prefetch(pairs.iter().map(|[key, _]| *key));
+    }
+    for [key, _] in pairs {
+        if !options.allow(ctx.view, key)? {
+            return Ok(false);
         }
     }
     for [key, text] in pairs {
@@ -143,13 +137,17 @@ fn store_all(
 }
 
 pub fn mset(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
-    store_all(ctx, pairs(args)?, None, Ttl::Never)?;
+    store_all(ctx, pairs(args)?, &Options::default())?;
     ctx.reply.ok();
     Ok(())
 }
 
 pub fn msetnx(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
-    let stored = store_all(ctx, pairs(args)?, Some(Condition::Missing), Ttl::Never)?;
+    let options = Options {
+        must_exist: Some(false),
+        ..Options::default()
+    };
+    let stored = store_all(ctx, pairs(args)?, &options)?;
     ctx.reply.integer(stored.into());
     Ok(())
 }
@@ -168,7 +166,7 @@ fn split_msetex<'a>(args: &'a [&'a [u8]]) -> Result<(Pairs<'a>, Cursor<'a, 'a>),
 pub fn msetex(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     let (pairs, options) = split_msetex(args)?;
     let options = Options::parse(options, Accepts::MSetEx)?;
-    let stored = store_all(ctx, pairs, options.condition, options.ttl(ctx.view)?)?;
+    let stored = store_all(ctx, pairs, &options)?;
     ctx.reply.integer(stored.into());
     Ok(())
 }

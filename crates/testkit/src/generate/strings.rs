@@ -20,18 +20,21 @@ pub const FAMILY: Family = Family {
         Form::new("LCS {key} {key} [LEN] [IDX] [MINMATCHLEN {index}] [WITHMATCHLEN]"),
         Form::new("SET {key} ({text}|{integer}|abc)").weight(30),
         Form::new(
-            "SET {key} {text} [NX|XX|IFEQ (abc|{text})|IFNE (abc|{text})|IFDEQ {digest}|IFDNE {digest}] [GET] \
+            "SET {key} {text} [NX|XX|IFEQ (abc|{text})|IFNE (abc|{text})] [GET] \
              [EX {seconds}|PX {millis}|EXAT {at_seconds}|PXAT {at_millis}|KEEPTTL]",
         )
         .weight(40),
         Form::new("SET {key} {text} +(NX|XX|GET|KEEPTTL|PERSIST|IFEQ a|IFNE a|EX {seconds}|PX {millis})"),
+        Form::new("SET {key} {text} (IFDEQ|IFDNE) {digest}"),
+        // Given `GET` and a malformed digest, Redis sends two replies.
+        Form::new("SET {key} {text} (IFDEQ|IFDNE) 78af5f94892f3950 GET").unspoiled(),
         Form::new("SETEX {key} {seconds} {text}"),
         Form::new("PSETEX {key} {millis} {text}"),
         Form::new("SETNX {key} {text}"),
         Form::new("GETSET {key} {text}"),
         Form::new("MSET +({key} {text})"),
         Form::new("MSETNX +({key} {text})"),
-        Form::new("MSETEX #({key} {text}) [NX|XX] [EX {seconds}|PX {millis}|EXAT {at_seconds}|PXAT {at_millis}|KEEPTTL]"),
+        Form::new("MSETEX #({key} {text}) [NX|XX] [EX {seconds}|PX {millis}|EXAT 7000000000|PXAT 7000000000250|KEEPTTL]"),
         Form::new("GETEX {key} [EX {seconds}|PX {millis}|EXAT {at_seconds}|PXAT {at_millis}|PERSIST]"),
         Form::new("GETEX {key} +(PERSIST|KEEPTTL|EX {seconds}|GET)").weight(3),
         Form::new("GETDEL {key}"),
