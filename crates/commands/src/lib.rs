@@ -24,7 +24,7 @@ mod sort;
 mod sorted_set;
 mod stream;
 mod string;
-mod subcommand;
+pub mod subcommand;
 mod table;
 pub mod testing;
 

@@ -1,17 +1,19 @@
 //! Commands whose first argument says what to do.
 
+use holdover_resp::Reply;
+
 use crate::args::is;
 use crate::command::arity_accepts;
 use crate::{Context, Error, Handler};
 
 /// One form of such a command.
-pub struct Subcommand {
+pub struct Subcommand<H = Handler> {
     pub name: &'static str,
     /// As a command's arity, counting both names.
     pub arity: i32,
     /// The arguments and the purpose, for `HELP`.
     pub help: [&'static str; 2],
-    pub handler: Handler,
+    pub handler: H,
 }
 
 /// Runs the subcommand that `args[1]` names, or `HELP`.
@@ -21,22 +23,35 @@ pub fn dispatch(
     ctx: &mut Context,
     args: &[&[u8]],
 ) -> Result<(), Error> {
-    let (name, arity, handler) = match subcommands
+    match select(command, subcommands, ctx.reply, args)? {
+        Some(subcommand) => (subcommand.handler)(ctx, args),
+        None => Ok(()),
+    }
+}
+
+/// The subcommand that `args[1]` names, with its arity checked; `None` once `HELP` is answered.
+pub fn select<'s, H>(
+    command: &str,
+    subcommands: &'s [Subcommand<H>],
+    reply: &mut Reply,
+    args: &[&[u8]],
+) -> Result<Option<&'s Subcommand<H>>, Error> {
+    let (name, arity, found) = match subcommands
         .iter()
         .find(|subcommand| is(args[1], subcommand.name))
     {
-        Some(found) => (found.name, found.arity, Some(found.handler)),
+        Some(found) => (found.name, found.arity, Some(found)),
         None if is(args[1], "help") => ("help", 2, None),
         None => return Err(Error::unknown_subcommand(&command.to_uppercase(), args[1])),
     };
     if !arity_accepts(arity, args.len()) {
         return Err(Error::arity_of(&format!("{command}|{name}")));
     }
-    if let Some(handler) = handler {
-        return handler(ctx, args);
+    if found.is_some() {
+        return Ok(found);
     }
-    ctx.reply.array(1 + 2 * subcommands.len());
-    ctx.reply.simple(format!(
+    reply.array(1 + 2 * subcommands.len());
+    reply.simple(format!(
         "{} <subcommand> [<arg> ...]. Subcommands are:",
         command.to_uppercase()
     ));
@@ -46,9 +61,8 @@ pub fn dispatch(
         ..
     } in subcommands
     {
-        ctx.reply
-            .simple(format!("{} {arguments}", name.to_uppercase()).trim_end());
-        ctx.reply.simple(format!("    {purpose}"));
+        reply.simple(format!("{} {arguments}", name.to_uppercase()).trim_end());
+        reply.simple(format!("    {purpose}"));
     }
-    Ok(())
+    Ok(None)
 }

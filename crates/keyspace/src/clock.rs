@@ -34,6 +34,14 @@ impl Clock {
         }
     }
 
+    /// Microseconds since the Unix epoch, for `TIME`.
+    pub fn now_micros(&self) -> i64 {
+        match self.manual {
+            None => since_epoch().as_micros() as i64,
+            Some(_) => self.now().saturating_mul(1000),
+        }
+    }
+
     /// Puts a manual clock at `time`. Panics on the system clock.
     pub fn set(&self, time: Millis) {
         self.hand().store(time, Ordering::SeqCst);

@@ -7,6 +7,7 @@ mod table;
 use std::{fmt, path::PathBuf, time::Duration};
 
 pub use events::EventFilter;
+pub use holdover_keyspace::Policy;
 pub use spelling::parse_size;
 pub use table::{ROWS, Row};
 
@@ -42,6 +43,8 @@ pub struct Settings {
 
     /// As given; [`Settings::memory_limit`] applies the default.
     pub maxmemory: Option<usize>,
+    /// As given; [`Settings::eviction_policy`] applies the default.
+    pub maxmemory_policy: Option<Policy>,
     pub busy_reply_threshold: Duration,
     pub script_memory: usize,
 
@@ -60,6 +63,8 @@ pub struct Settings {
     pub upstream: Option<String>,
     /// The credentials in `upstream`. Whoever parses the URL fills this in before the engine opens.
     pub upstream_login: Option<Login>,
+    /// The database in `upstream`, where new sessions start; filled in likewise.
+    pub upstream_database: usize,
     pub upstream_timeout: Duration,
     pub upstream_ca_file: Option<PathBuf>,
     pub upstream_cert_file: Option<PathBuf>,
@@ -193,13 +198,17 @@ impl Default for Settings {
             maxclients: 10_000,
             timeout: Duration::ZERO,
             output_limits: OutputLimits {
-                normal: OutputLimit::default(),
+                normal: OutputLimit {
+                    hard_bytes: 2048 * MIB,
+                    ..OutputLimit::default()
+                },
                 replica: limit(256, 64),
                 pubsub: limit(32, 8),
             },
             tracking_table_max_keys: 1_000_000,
             notify_keyspace_events: EventFilter::default(),
             maxmemory: None,
+            maxmemory_policy: None,
             busy_reply_threshold: Duration::from_secs(5),
             script_memory: 256 * MIB,
             dir: Some("./holdover-data".into()),
@@ -212,6 +221,7 @@ impl Default for Settings {
             repl_backlog_size: MIB,
             upstream: None,
             upstream_login: None,
+            upstream_database: 0,
             upstream_timeout: Duration::from_secs(1),
             upstream_ca_file: None,
             upstream_cert_file: None,
@@ -272,6 +282,10 @@ impl Settings {
                 "'tls-port' needs 'tls-cert-file' and 'tls-key-file'",
             ),
             (
+                self.upstream_database >= holdover_keyspace::DATABASES,
+                "the upstream's database must be below 16",
+            ),
+            (
                 self.upstream_timeout.is_zero(),
                 "'upstream-timeout' must be at least 1",
             ),
@@ -296,6 +310,16 @@ impl Settings {
     pub fn memory_limit(&self) -> Option<usize> {
         let default = self.upstream.as_ref().map(|_| 256 * MIB);
         self.maxmemory.or(default).filter(|bytes| *bytes != 0)
+    }
+
+    /// The eviction policy in force. Copies of an upstream's keys can always go.
+    pub fn eviction_policy(&self) -> Policy {
+        let default = if self.upstream.is_some() {
+            Policy::AllKeysS3Fifo
+        } else {
+            Policy::NoEviction
+        };
+        self.maxmemory_policy.unwrap_or(default)
     }
 
     /// What clients must present: `requirepass`, or else the upstream's credentials.

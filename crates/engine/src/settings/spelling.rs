@@ -4,7 +4,7 @@ use std::{marker::PhantomData, path::PathBuf, str::FromStr, time::Duration};
 
 use super::{
     ClientCertificates, EventFilter, Fsync, IoDriver, LogFormat, LogLevel, OutputLimit,
-    OutputLimits,
+    OutputLimits, Policy,
 };
 
 type Parsed<T> = Result<T, String>;
@@ -97,11 +97,18 @@ macro_rules! choice {
         word!($name: $type, $hint,
             |word| match word.to_ascii_lowercase().as_str() {
                 $($word => Ok($value),)+
-                _ => Err(format!("argument(s) must be one of the following: {}", [$($word),+].join(", "))),
+                _ => Err(one_of(&[$($word),+])),
             },
             |value| [$(($word, $value)),+].iter().filter(|(_, known)| known == value).map(|(word, _)| *word).collect()
         );
     };
+}
+
+fn one_of(words: &[&str]) -> String {
+    format!(
+        "argument(s) must be one of the following: {}",
+        words.join(", ")
+    )
 }
 
 fn number<T: FromStr>(word: &str) -> Parsed<T> {
@@ -144,6 +151,9 @@ word!(Permissions: u32, "OCTAL",
         .ok_or_else(|| "expected octal permissions such as 700".into()),
     |bits| format!("{bits:o}"));
 word!(Events: EventFilter, "LETTERS", |word| Ok(word.parse()?), ToString::to_string);
+word!(PolicyName: Policy, "POLICY",
+    |word| Policy::from_name(word).ok_or_else(|| one_of(&Policy::ALL.map(Policy::name))),
+    |policy| policy.name().into());
 word!(Url: String, "URL", |word| Ok(word.into()), |url| without_credentials(url));
 word!(YesNo: bool, "yes|no",
     |word| match word.to_ascii_lowercase().as_str() {

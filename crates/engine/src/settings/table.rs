@@ -133,6 +133,8 @@ pub static ROWS: &[Row] = &[
 
     row!("maxmemory", maxmemory, One<Given<Size>>, "Memory for keys and values; 0 is no limit (256mb with an upstream)").live()
         .shown(|settings| settings.memory_limit().unwrap_or(0).to_string()),
+    row!("maxmemory-policy", maxmemory_policy, One<Given<PolicyName>>, "Which keys go when memory is full: Redis's names, or allkeys-s3fifo (the default with an upstream)").live()
+        .shown(|settings| settings.eviction_policy().name().into()),
     row!("busy-reply-threshold", busy_reply_threshold, One<Milliseconds>, "Time after which a running script makes other clients get BUSY").live().alias("lua-time-limit"),
     row!("script-memory", script_memory, One<Size>, "Memory that scripts may use").live(),
 

@@ -1,0 +1,58 @@
+//! The commands that concern the connection or the server, not data.
+
+pub(crate) mod client;
+mod client_list;
+pub(crate) mod command;
+pub(crate) mod config;
+pub(crate) mod connection;
+pub(crate) mod info;
+pub(crate) mod publish;
+pub(crate) mod server;
+mod tracking;
+
+use holdover_commands::{
+    Error,
+    subcommand::{self, Subcommand},
+};
+use holdover_resp::Reply;
+
+use crate::{Session, catalog::SessionHandler};
+
+/// The Redis whose commands holdover has. Clients choose what to send by it.
+const REDIS_VERSION: &str = "7.4.0";
+
+/// One form of a session's command.
+pub(crate) type Form = Subcommand<SessionHandler>;
+
+pub(crate) const fn form(
+    name: &'static str,
+    arity: i32,
+    help: [&'static str; 2],
+    handler: SessionHandler,
+) -> Form {
+    Subcommand {
+        name,
+        arity,
+        help,
+        handler,
+    }
+}
+
+/// Runs the form that `args[1]` names.
+pub(crate) fn run_form(
+    command: &str,
+    forms: &[Form],
+    session: &mut Session,
+    args: &[&[u8]],
+) -> Result<(), Error> {
+    let Some(form) = subcommand::select(command, forms, &mut session.reply, args)? else {
+        return Ok(());
+    };
+    session.last_form = form.name;
+    (form.handler)(session, args)
+}
+
+fn write_bulks(reply: &mut Reply, items: &[impl AsRef<[u8]>]) {
+    reply.array(items.len());
+    items.iter().for_each(|item| reply.bulk(item.as_ref()));
+}

@@ -1,0 +1,129 @@
+//! Calls that need no session, for the library. A caller that wrote must still
+//! [`commit`](Engine::commit).
+
+use std::cell::RefCell;
+
+use holdover_commands::{Effects, Event, Host};
+use holdover_keyspace::{Millis, Ttl};
+use holdover_resp::Reply;
+
+use crate::{Engine, host::EngineHost, writes::Demand};
+
+/// The call did nothing. Sent through a [`Session`](crate::Session), it gets its reply or error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NeedsSession;
+
+thread_local! {
+    static EFFECTS: RefCell<Effects> = RefCell::default();
+}
+
+/// Lends this thread's buffer for effects, or a new one while the thread is being torn down.
+#[inline]
+fn with_effects<T>(work: impl FnOnce(&mut Effects) -> T) -> T {
+    if EFFECTS.try_with(|_| ()).is_ok() {
+        EFFECTS.with_borrow_mut(work)
+    } else {
+        work(&mut Effects::default())
+    }
+}
+
+impl Engine {
+    /// Runs one data command on a node with no upstream. A blocking one answers at once.
+    pub fn execute(
+        &self,
+        db: usize,
+        args: &[&[u8]],
+        reply: &mut Reply,
+    ) -> Result<(), NeedsSession> {
+        let command = args.first().and_then(|name| holdover_commands::find(name));
+        let command = command.filter(|_| !self.has_upstream).ok_or(NeedsSession)?;
+        if command.flags.writes {
+            self.admit_directly(Demand::of(command, args.iter().map(|arg| arg.len()).sum()))?;
+        }
+        let mut view = self
+            .keyspace
+            .lock(command.stripes(&self.keyspace, args), db);
+        with_effects(|effects| {
+            let mut host = EngineHost::new(self, None, effects);
+            host.run(&mut view, reply, effects, command, args);
+            host.finish(&mut view, effects);
+        });
+        Ok(())
+    }
+
+    /// Shows a string to `read`, which runs under the key's lock. `None` if the key is absent.
+    #[inline]
+    pub fn read_text<R>(
+        &self,
+        db: usize,
+        key: &[u8],
+        read: impl FnOnce(&[u8]) -> R,
+    ) -> Result<Option<R>, NeedsSession> {
+        if self.has_upstream {
+            return Err(NeedsSession);
+        }
+        let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
+        let result = view.text(key).map(|text| text.map(read));
+        if view.has_notices() {
+            self.report(&mut view);
+        }
+        result.map_err(|_| NeedsSession)
+    }
+
+    /// As `SET`, with `PX` if `ttl_ms` is given.
+    #[inline]
+    pub fn write_text(
+        &self,
+        db: usize,
+        key: &[u8],
+        text: &[u8],
+        ttl_ms: Option<Millis>,
+    ) -> Result<(), NeedsSession> {
+        if self.has_upstream {
+            return Err(NeedsSession);
+        }
+        self.admit_directly(Demand {
+            bytes: key.len() + text.len(),
+            grows: true,
+            is_script: false,
+        })?;
+        let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
+        let deadline = ttl_ms.map(|ttl| {
+            view.now()
+                .checked_add(ttl)
+                .filter(|_| ttl > 0)
+                .ok_or(NeedsSession)
+        });
+        let deadline = deadline.transpose()?;
+        view.set_text(key, text, deadline.map_or(Ttl::Never, Ttl::Until));
+        with_effects(|effects| {
+            let mut host = EngineHost::new(self, None, effects);
+            host.settle(&mut view, effects);
+            host.changed(db, key, Event::string("set"));
+            if let Some(deadline) = deadline {
+                host.changed(db, key, Event::generic("expire"));
+                if effects.is_recording() {
+                    effects.record(
+                        db,
+                        &[
+                            b"SET",
+                            key,
+                            text,
+                            b"PXAT",
+                            itoa::Buffer::new().format(deadline).as_bytes(),
+                        ],
+                    );
+                }
+            } else {
+                effects.record(db, &[b"SET", key, text]);
+            }
+            host.finish(&mut view, effects);
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn admit_directly(&self, demand: Demand) -> Result<(), NeedsSession> {
+        self.admit_write(demand).map_err(|_| NeedsSession)
+    }
+}

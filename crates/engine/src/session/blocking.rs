@@ -1,0 +1,123 @@
+//! A session's side of a blocking command: it waits in line, and runs the command again in its turn.
+
+use std::sync::Arc;
+
+use holdover_commands::{Block, Error, Keys};
+use holdover_keyspace::{Millis, View};
+
+use super::{
+    Session,
+    dispatch::Flow,
+    requests::{Incoming, RequestList},
+};
+use crate::{
+    Engine,
+    audience::Place,
+    clients::{Client, Unblock},
+};
+
+pub(super) struct Wait {
+    /// The one command to run again.
+    retry: RequestList,
+    place: Place,
+    pub deadline: Option<Millis>,
+    /// The last try found nothing.
+    is_unserved: bool,
+}
+
+/// Starts waiting, or goes on waiting in the same place. The view holds the keys' stripes.
+#[cold]
+pub(super) fn begin(
+    wait: &mut Option<Wait>,
+    engine: &Engine,
+    client: &Arc<Client>,
+    view: &mut View,
+    request: &Incoming,
+    block: Block,
+) {
+    if let Some(wait) = wait {
+        wait.is_unserved = true;
+        return engine.waiters.stay(&wait.place);
+    }
+    let is_move = request
+        .entry
+        .is_some_and(|entry| matches!(entry.keys, Keys::Range { last: 2, .. }));
+    let sources = request.keys().take(if is_move { 1 } else { usize::MAX });
+    let place = engine.waiters.join(
+        view.db(),
+        sources.map(Into::into).collect(),
+        block.wants,
+        client,
+    );
+    let mut retry = RequestList::default();
+    match &block.retry_with {
+        Some(args) => retry.push(request.entry, args),
+        None => retry.push(request.entry, request.args),
+    }
+    // The present millisecond is partly over, so it does not count.
+    let deadline = block
+        .timeout_ms
+        .map(|timeout| (view.now() + 1).saturating_add_unsigned(timeout));
+    client.profile.lock().unblock = None;
+    *wait = Some(Wait {
+        retry,
+        place,
+        deadline,
+        is_unserved: true,
+    });
+}
+
+impl Session {
+    /// Ends the wait if its turn, its deadline or `CLIENT UNBLOCK` has come.
+    pub(super) fn resume_wait(&mut self) {
+        if self.wait.is_some() {
+            self.collect_mail();
+            self.muting("", Self::try_to_end_wait);
+        }
+    }
+
+    fn try_to_end_wait(&mut self) {
+        let Some(wait) = &self.wait else { return };
+        let now = self.engine.clock.now();
+        let is_late = wait.deadline.is_some_and(|deadline| now >= deadline);
+        let unblock = self.client.profile.lock().unblock.take();
+        let is_served =
+            unblock.is_none() && self.engine.waiters.has_turn(&wait.place) && self.retry();
+        match unblock {
+            None if is_served => {}
+            None if !is_late => return,
+            None | Some(Unblock::Timeout) => self.reply.null_array(),
+            Some(Unblock::Error) => self.fail(
+                "",
+                Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
+            ),
+        }
+        self.last_active = now;
+        self.end_wait();
+    }
+
+    /// Runs the command again, and says whether it was answered.
+    fn retry(&mut self) -> bool {
+        let Some(wait) = &mut self.wait else {
+            return false;
+        };
+        wait.is_unserved = false;
+        let retry = std::mem::take(&mut wait.retry);
+        let counted = self.tally.commands;
+        let is_taken = retry
+            .iter()
+            .all(|kept| self.dispatch(&kept.request()) == Flow::Done);
+        self.tally.commands = counted;
+        let Some(wait) = &mut self.wait else {
+            return true;
+        };
+        wait.retry = retry;
+        is_taken && !wait.is_unserved
+    }
+
+    pub(super) fn end_wait(&mut self) {
+        if let Some(wait) = self.wait.take() {
+            self.engine.waiters.leave(&wait.place);
+        }
+    }
+}
