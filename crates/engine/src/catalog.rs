@@ -76,6 +76,7 @@ const FAMILIES: &[&[Entry]] = &[
     control::info::COMMANDS,
     control::publish::COMMANDS,
     control::server::COMMANDS,
+    crate::persistence::commands::COMMANDS,
     session::subscribe::COMMANDS,
     session::transaction::COMMANDS,
 ];

@@ -18,6 +18,7 @@ use crate::{
     attention::{Attention, AttentionCell},
     audience::{Monitors, PubSub, Tracking, Waiters, Watches},
     clients::Clients,
+    persistence::{DiskError, Persistence},
     settings::SettingError,
     stats::Meters,
 };
@@ -29,6 +30,8 @@ pub enum OpenError {
     Settings(#[from] SettingError),
     #[error(transparent)]
     Storage(#[from] holdover_storage::Error),
+    #[error(transparent)]
+    Disk(#[from] DiskError),
 }
 
 #[derive(Default)]
@@ -48,7 +51,7 @@ pub struct Engine {
     settings_version: AtomicU64,
     /// Held from reading the settings to applying their change.
     reconfiguring: Mutex<()>,
-    folder: Option<DataFolder>,
+    pub(crate) persistence: Persistence,
     pub(crate) clients: Clients,
     pub(crate) watches: Watches,
     pub(crate) waiters: Waiters,
@@ -70,13 +73,15 @@ impl Engine {
     ) -> Result<Arc<Self>, OpenError> {
         settings.validate()?;
         let attention = Arc::<AttentionCell>::default();
+        let keyspace = Keyspace::new(clock.clone(), settings.memory_limit());
+        let persistence = Persistence::open(folder, &settings, &keyspace)?;
         let engine = Self {
-            keyspace: Keyspace::new(clock.clone(), settings.memory_limit()),
+            keyspace,
             has_upstream: settings.upstream.is_some(),
             settings: RwLock::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             reconfiguring: Mutex::default(),
-            folder,
+            persistence,
             clients: Clients::default(),
             watches: Watches::new(attention.clone()),
             waiters: Waiters::new(attention.clone()),
@@ -102,7 +107,12 @@ impl Engine {
 
     /// Where it keeps its files, if anywhere.
     pub fn folder(&self) -> Option<&DataFolder> {
-        self.folder.as_ref()
+        self.persistence.folder()
+    }
+
+    /// Its work on disk, which a driver runs in the background.
+    pub fn persistence(&self) -> &Persistence {
+        &self.persistence
     }
 
     /// The time on its clock.
@@ -152,6 +162,9 @@ impl Engine {
         self.pubsub.set_events(events);
         self.tracking.set_max_keys(settings.tracking_table_max_keys);
         self.meters.slowlog.truncate(settings.slowlog_max_len);
+        self.persistence.configure(settings);
+        self.attention
+            .set(Attention::JOURNAL, self.persistence.wants_effects());
         self.clients.apply(settings);
         self.wake_maintenance();
     }
@@ -160,7 +173,7 @@ impl Engine {
     /// sends any output.
     #[inline]
     pub fn commit(&self) -> Result<(), holdover_storage::Error> {
-        Ok(())
+        self.persistence.commit()
     }
 
     /// Asks whoever runs this engine to stop.

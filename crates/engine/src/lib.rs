@@ -17,6 +17,7 @@ mod host;
 mod maintenance;
 mod mode;
 pub mod operator;
+pub mod persistence;
 mod session;
 pub mod settings;
 pub mod stats;

@@ -66,12 +66,13 @@ impl Engine {
                 "READONLY You can't write against a read only replica.",
             ));
         }
-        Ok(())
+        self.persistence.check_writable(demand.bytes)
     }
 
     /// Takes the effects of one command, transaction or script, whose stripes are still held.
     #[inline]
     pub(crate) fn record(&self, effects: &[u8]) {
         debug_assert!(Effects::decode(effects).all(|effect| effect.is_ok()));
+        self.persistence.record(effects);
     }
 }

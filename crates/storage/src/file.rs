@@ -84,6 +84,15 @@ impl FileReader {
         self.size
     }
 
+    /// The last bytes of the file, if it has that many.
+    pub fn last_bytes<const N: usize>(&self) -> Result<Option<[u8; N]>> {
+        let mut bytes = [0; N];
+        let offset = self.size.checked_sub(N as u64);
+        offset
+            .map(|offset| self.file.read_at(&mut bytes, offset).map(|()| bytes))
+            .transpose()
+    }
+
     /// All that is left of the file.
     pub(crate) fn into_bytes(self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (self.size - self.offset) as usize];
@@ -139,6 +148,15 @@ impl NewFile {
     /// Replaces bytes that were appended earlier.
     pub fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.file.write_at(bytes, offset)
+    }
+
+    /// Syncs the bytes so far, and opens them for reading. That outlasts the file's name.
+    pub fn read_back(&self) -> Result<FileReader> {
+        self.file.sync()?;
+        FileReader::new(
+            self.folder
+                .open_file(self.draft_name.as_ref().unwrap_or(&self.name), false)?,
+        )
     }
 
     /// The bytes so far.

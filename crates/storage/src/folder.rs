@@ -67,6 +67,14 @@ impl DataFolder {
             .map_err(failed_to("unlock", self.path()))
     }
 
+    /// The space that is left on the folder's disk.
+    pub fn free_bytes(&self) -> Result<u64> {
+        self.0
+            .disk
+            .free_bytes()
+            .map_err(failed_to("measure", self.path()))
+    }
+
     /// The names in the folder, sorted.
     pub fn list(&self) -> Result<Vec<String>> {
         let mut names = self.0.disk.list().map_err(failed_to("list", self.path()))?;
@@ -123,6 +131,15 @@ impl DataFolder {
         io::copy(&mut original, &mut copy).map_err(failed_to("copy", &self.path().join(name)))?;
         copy.publish()?;
         Ok(self.path().join(copy_name))
+    }
+
+    /// Whether a file starts as those of [`write_small`](Self::write_small) do.
+    pub fn is_small_file(&self, name: &str) -> bool {
+        let mut start = [0; SMALL_MAGIC.len()];
+        self.open_file(name, false)
+            .and_then(|file| file.read_at(&mut start, 0))
+            .is_ok()
+            && start == *SMALL_MAGIC
     }
 
     /// What [`write_small`](Self::write_small) last stored under `name`.

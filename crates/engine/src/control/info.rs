@@ -58,7 +58,7 @@ const SECTIONS: &[Section] = &[
     ("Server", server),
     ("Clients", clients),
     ("Memory", memory),
-    ("Persistence", |report| report.field("loading", 0)),
+    ("Persistence", crate::persistence::commands::info),
     ("Stats", stats),
     ("Replication", |report| report.field("role", "master")),
     ("CPU", cpu),

@@ -8,6 +8,7 @@ use std::{fmt, path::PathBuf, time::Duration};
 
 pub use events::EventFilter;
 pub use holdover_keyspace::Policy;
+pub use holdover_rdb::Dialect;
 pub use spelling::parse_size;
 pub use table::{ROWS, Row};
 
@@ -53,6 +54,11 @@ pub struct Settings {
     pub dbfilename: String,
     pub appendonly: bool,
     pub appendfsync: Fsync,
+    /// As given; [`Settings::save_points`] applies the default.
+    pub save: Option<Vec<SavePoint>>,
+    pub rdb_dialect: Dialect,
+    pub compaction_percentage: usize,
+    pub compaction_min_size: usize,
 
     pub replicaof: Option<(String, u16)>,
     pub masteruser: Option<String>,
@@ -125,6 +131,13 @@ pub enum Fsync {
     Always,
     EverySecond,
     Never,
+}
+
+/// The RDB file is saved once this many seconds have passed and this many writes were made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SavePoint {
+    pub seconds: u32,
+    pub writes: u32,
 }
 
 /// Whether TLS clients must present a certificate.
@@ -215,6 +228,10 @@ impl Default for Settings {
             dbfilename: "dump.rdb".into(),
             appendonly: true,
             appendfsync: Fsync::EverySecond,
+            save: None,
+            rdb_dialect: Dialect::Redis,
+            compaction_percentage: 300,
+            compaction_min_size: 64 * MIB,
             replicaof: None,
             masteruser: None,
             masterauth: None,
@@ -320,6 +337,27 @@ impl Settings {
             Policy::NoEviction
         };
         self.maxmemory_policy.unwrap_or(default)
+    }
+
+    /// The save points in force: by default Redis's where there is no journal, and otherwise none.
+    pub fn save_points(&self) -> &[SavePoint] {
+        const REDIS: &[SavePoint] = &[
+            SavePoint {
+                seconds: 3600,
+                writes: 1,
+            },
+            SavePoint {
+                seconds: 300,
+                writes: 100,
+            },
+            SavePoint {
+                seconds: 60,
+                writes: 10_000,
+            },
+        ];
+        self.save
+            .as_deref()
+            .unwrap_or(if self.appendonly { &[] } else { REDIS })
     }
 
     /// What clients must present: `requirepass`, or else the upstream's credentials.

@@ -231,6 +231,43 @@ impl Spelling<Vec<String>> for Addresses {
     }
 }
 
+choice!(DialectName: super::Dialect, "redis|valkey", "redis" => super::Dialect::Redis, "valkey" => super::Dialect::Valkey);
+
+pub(super) struct SavePoints;
+
+impl Spelling<Option<Vec<super::SavePoint>>> for SavePoints {
+    const HINT: &'static str = "SECONDS WRITES ...";
+
+    /// As in Redis, the lines of a file add up, and one word (`""`, or all that `CONFIG SET` gives) replaces.
+    fn assign(field: &mut Option<Vec<super::SavePoint>>, words: &[&[u8]]) -> Parsed<()> {
+        let numbers: Option<Vec<u32>> = spaced(words)?
+            .iter()
+            .map(|word| word.parse().ok())
+            .collect();
+        let Some((pairs, [])) = numbers.as_deref().map(<[u32]>::as_chunks) else {
+            return Err("Invalid save parameters".into());
+        };
+        let points = field.get_or_insert_default();
+        if words.len() <= 1 {
+            points.clear();
+        }
+        points.extend(
+            pairs
+                .iter()
+                .map(|&[seconds, writes]| super::SavePoint { seconds, writes }),
+        );
+        Ok(())
+    }
+
+    fn show(field: &Option<Vec<super::SavePoint>>) -> String {
+        let pairs = field
+            .iter()
+            .flatten()
+            .map(|point| format!("{} {}", point.seconds, point.writes));
+        pairs.collect::<Vec<_>>().join(" ")
+    }
+}
+
 pub(super) struct Globs;
 
 impl Spelling<Vec<Vec<u8>>> for Globs {

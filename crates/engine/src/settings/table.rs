@@ -142,6 +142,11 @@ pub static ROWS: &[Row] = &[
     row!("dbfilename", dbfilename, One<FileName>, "Name of the RDB file in the data folder"),
     row!("appendonly", appendonly, One<YesNo>, "Journal every write before it is acknowledged"),
     row!("appendfsync", appendfsync, One<FsyncName>, "When the journal is synced to disk").live(),
+    row!("save", save, SavePoints, "Save the RDB file after so many seconds with so many writes, and at shutdown; \"\" never does").live().repeatable()
+        .shown(|settings| SavePoints::show(&Some(settings.save_points().to_vec()))),
+    row!("rdb-dialect", rdb_dialect, One<DialectName>, "Which server must load the RDB file if it has hash field deadlines").live(),
+    row!("auto-aof-rewrite-percentage", compaction_percentage, One<Count>, "Compact when the files exceed the live data by this percentage; 0 never does").live(),
+    row!("auto-aof-rewrite-min-size", compaction_min_size, One<Size>, "Size below which a busy node does not compact").live(),
 
     row!("replicaof", replicaof, Primary, "Follow this Redis or holdover as a replica").alias("slaveof"),
     row!("masteruser", masteruser, MaybeText, "User name to present to the primary").live(),

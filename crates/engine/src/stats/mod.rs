@@ -189,7 +189,7 @@ impl Engine {
             peak_memory: meters.note_memory(used_memory),
             resident_memory: Some(meters.resident_memory.load(Relaxed)).filter(|bytes| *bytes > 0),
             max_memory: self.keyspace.limit(),
-            disk_bytes: 0,
+            disk_bytes: self.persistence.disk_bytes(),
             latency,
             sidecar: SidecarStats::default(),
         }

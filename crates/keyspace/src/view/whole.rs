@@ -44,6 +44,14 @@ impl View<'_> {
             - self.dead().count()
     }
 
+    /// How many entries the database has, and how many of them have a deadline. Unlike `len`, it
+    /// counts what has expired, and so takes constant time.
+    pub fn entry_counts(&self) -> (usize, usize) {
+        self.databases().fold((0, 0), |(all, expiring), database| {
+            (all + database.table.len(), expiring + database.expiring)
+        })
+    }
+
     /// Whether the database has no live key.
     pub fn is_empty(&self) -> bool {
         self.len() == 0

@@ -248,6 +248,13 @@ impl Disk for Mount {
         Ok(())
     }
 
+    fn free_bytes(&self) -> io::Result<u64> {
+        let state = self.state()?;
+        Ok(state.capacity.map_or(u64::MAX, |capacity| {
+            capacity.saturating_sub(state.used_bytes())
+        }))
+    }
+
     fn unlock(&self) -> io::Result<()> {
         self.state().map(drop)
     }

@@ -20,6 +20,7 @@ pub(crate) trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    fn free_bytes(&self) -> io::Result<u64>;
     /// Lets another process open the folder.
     fn unlock(&self) -> io::Result<()>;
 }

@@ -103,6 +103,11 @@ impl Disk for RealDisk {
         self.handle.sync_all()
     }
 
+    fn free_bytes(&self) -> io::Result<u64> {
+        let volume = rustix::fs::fstatvfs(&self.handle)?;
+        Ok(volume.f_bavail.saturating_mul(volume.f_frsize))
+    }
+
     fn unlock(&self) -> io::Result<()> {
         self.handle.unlock()
     }

@@ -65,6 +65,7 @@ struct Shared {
     /// Oldest first, and never empty.
     segments: Mutex<VecDeque<Arc<Segment>>>,
     end: AtomicU64,
+    appended: AtomicU64,
     committed: AtomicU64,
     synced: AtomicU64,
     /// How far the disk has promised space; zero while writing fails.
@@ -110,6 +111,7 @@ impl Journal {
             writer: Mutex::new(Writer::new(active, end, options)),
             segments: Mutex::new(segments),
             end: end.into(),
+            appended: 0.into(),
             committed: end.into(),
             synced: end.into(),
             writable_to: 0.into(),
@@ -152,7 +154,15 @@ impl Journal {
         self.0
             .end
             .store(position + (tail.len() - start) as u64, Release);
+        // Only the holder of the lock writes it, so no atomic addition is needed.
+        self.0.appended.store(self.appended() + 1, Relaxed);
         position
+    }
+
+    /// How many records were appended since the journal was opened.
+    #[inline]
+    pub fn appended(&self) -> u64 {
+        self.0.appended.load(Relaxed)
     }
 
     /// Hands all that was appended so far to the operating system. Callers share one write.
@@ -260,6 +270,14 @@ impl Journal {
     /// Syncs, gives back the space reserved ahead, and refuses records from now on.
     pub fn close(&self) -> Result<()> {
         self.0.close()
+    }
+
+    /// Closes the journal and removes its files.
+    pub fn delete(self) -> Result<()> {
+        self.discard_before(self.end())?;
+        self.close()?;
+        let newest = self.0.segments.lock()[0].clone();
+        self.0.folder.remove(&newest.name)
     }
 }
 

@@ -111,6 +111,23 @@ impl Journal {
             .collect())
     }
 
+    /// Where the oldest segment of a journal starts, if it has one.
+    pub fn oldest_position(folder: &DataFolder, name: &str) -> Result<Option<Position>> {
+        Ok(Segment::open_all(folder, name)?
+            .first()
+            .map(|oldest| oldest.start))
+    }
+
+    /// Whether a journal that is not open has ever held a record.
+    pub fn was_used(folder: &DataFolder, name: &str) -> Result<bool> {
+        let mut survey = Survey::new(folder, name, None)?;
+        match survey.advance(&mut |_, _| Err("one record is enough".into())) {
+            Ok(Stop::End { .. }) => Ok(survey.position > 0),
+            Ok(Stop::Damage { .. }) | Err(Error::Rejected { .. }) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Verifies a journal that is not open, from `from` or its oldest record, and changes nothing.
     pub fn check(folder: &DataFolder, name: &str, from: Option<Position>) -> Result<Report> {
         examine(folder, name, from, false)

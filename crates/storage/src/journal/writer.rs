@@ -238,6 +238,8 @@ impl Shared {
         if second_start().is_none() {
             return Ok(());
         }
+        // Closing a large file frees its pages, which is slow; declared first, these close after the lock is free.
+        let mut removed = Vec::new();
         let mut syncer = self.syncer.lock();
         self.check_running()?;
         while let Some(start) = second_start() {
@@ -247,7 +249,7 @@ impl Shared {
             }
             let oldest = self.segments.lock()[0].clone();
             self.folder.remove(&oldest.name)?;
-            self.segments.lock().pop_front();
+            removed.extend(self.segments.lock().pop_front());
         }
         Ok(())
     }
