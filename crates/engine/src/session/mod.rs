@@ -133,6 +133,9 @@ impl Session {
             return;
         }
         self.refresh_settings();
+        self.gate
+            .stalled_until
+            .take_if(|until| *until <= self.engine.clock.now());
         self.resume_wait();
         if self
             .idle_deadline()

@@ -185,7 +185,7 @@ impl Session {
         self.is_in_exec = true;
         let mut host = EngineHost::new(&engine, Some(&client), &mut self.effects);
         let mut put_off = Vec::new();
-        if self.is_watch_broken(&mut view) {
+        if self.is_watch_broken(&mut view, &mut host) {
             self.reply.null_array();
         } else {
             self.reply.array(requests.len());
@@ -229,13 +229,14 @@ impl Session {
             .fold(Stripes::NONE, Stripes::with)
     }
 
-    /// A key that expired unnoticed has changed too, on a replica as well.
-    fn is_watch_broken(&self, view: &mut View) -> bool {
-        self.client.is_watch_broken.load(Relaxed)
-            || self.watched.iter().any(|((db, key), existed)| {
-                view.select(*db);
-                view.peek(key).is_some() != *existed
-            })
+    /// A key or field that expired unnoticed has changed too, on a replica as well.
+    fn is_watch_broken(&mut self, view: &mut View, host: &mut EngineHost) -> bool {
+        let has_come_or_gone = self.watched.iter().any(|((db, key), existed)| {
+            view.select(*db);
+            view.peek(key).is_some() != *existed
+        });
+        host.settle(view, &mut self.effects);
+        has_come_or_gone || self.client.is_watch_broken.load(Relaxed)
     }
 
     /// Runs the commands that had to wait for the stripes, each replying at its offset.
