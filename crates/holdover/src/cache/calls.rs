@@ -1,0 +1,111 @@
+//! Takes a method's commands to the engine: directly where that is possible, or else through a pooled session.
+
+use holdover_resp::{Frame, MAX_BULK_BYTES, Reply, encode_command};
+
+use super::{Cache, Lookup};
+use crate::conversation::Conversation;
+use crate::{Error, ErrorKind, Result};
+
+/// More calls than this can be under way; their sessions are just not kept.
+const MAX_IDLE_SESSIONS: usize = 256;
+
+pub(super) type Args<'a> = &'a [&'a [u8]];
+
+impl Cache {
+    /// Runs one command, and gives its integer. `OK` counts as 1 and null as 0.
+    pub(super) async fn call(&self, args: Args<'_>) -> Result<i64> {
+        self.node().check_open()?;
+        check_lengths(args)?;
+        let mut reply = Reply::default();
+        if self
+            .node()
+            .engine()
+            .execute(self.database(), args, &mut reply)
+            .is_err()
+        {
+            return Box::pin(self.converse(&[args], |frame, _| number(frame))).await;
+        }
+        self.node().commit()?;
+        number(&parse(reply.as_bytes())?)
+    }
+
+    /// `GET`, for when the engine cannot answer on the spot.
+    pub(super) async fn fetch<T>(
+        &self,
+        key: &[u8],
+        reader: impl FnOnce(&[u8]) -> T,
+    ) -> Result<Lookup<T>> {
+        self.converse(&[&[b"GET", key]], |frame, _| match frame {
+            Frame::Bulk(value) => Ok(Lookup::Found(reader(value))),
+            other => number(other).map(|_| Lookup::Absent),
+        })
+        .await
+    }
+
+    /// Runs commands in one session, and shows `read` the last reply, unless any is an error.
+    pub(super) async fn converse<T>(
+        &self,
+        commands: &[Args<'_>],
+        read: impl FnOnce(&Frame, &Conversation) -> Result<T>,
+    ) -> Result<T> {
+        commands.iter().try_for_each(|args| check_lengths(args))?;
+        let idle = self.0.idle.lock().pop();
+        let mut conversation = match idle.filter(|conversation| !conversation.has_ended()) {
+            Some(conversation) => conversation,
+            None => Box::new(Conversation::open(self.node())?),
+        };
+        commands
+            .iter()
+            .for_each(|args| encode_command(conversation.requests(), args));
+        conversation.exchange(self.node(), commands.len()).await?;
+        let last = conversation
+            .replies()
+            .try_fold(Frame::Null, |_, reply| parse(reply));
+        let outcome = last.and_then(|frame| read(&frame, &conversation));
+
+        conversation.forget_replies();
+        let mut idle = self.0.idle.lock();
+        if idle.len() < MAX_IDLE_SESSIONS {
+            idle.push(conversation);
+        }
+        outcome
+    }
+}
+
+#[inline]
+pub(super) fn check_lengths(args: Args) -> Result<()> {
+    if args.iter().any(|arg| arg.len() > MAX_BULK_BYTES) {
+        return Err(Error::new(
+            ErrorKind::InvalidInput,
+            "a key or value is longer than 512 MiB",
+        ));
+    }
+    Ok(())
+}
+
+fn parse(reply: &[u8]) -> Result<Frame<'_>> {
+    match Frame::parse(reply)
+        .map_err(|cause| Error::new(ErrorKind::Other, cause))?
+        .0
+    {
+        Frame::Error(message) => Err(Error::from_reply(message)),
+        frame => Ok(frame),
+    }
+}
+
+pub(super) fn number(frame: &Frame) -> Result<i64> {
+    match frame {
+        Frame::Integer(number) => Ok(*number),
+        Frame::Simple(_) => Ok(1),
+        Frame::Null => Ok(0),
+        Frame::Error(message) => Err(Error::from_reply(message)),
+        _ => Err(unexpected_reply()),
+    }
+}
+
+pub(super) fn unexpected_reply() -> Error {
+    Error::new(
+        ErrorKind::Other,
+        "the upstream's reply has an unexpected form",
+    )
+}
