@@ -1,0 +1,85 @@
+//! The two ways to move bytes: io_uring's completions, or readiness through mio. Neither knows
+//! what the bytes mean.
+
+mod poll;
+#[cfg(target_os = "linux")]
+mod receive_buffers;
+#[cfg(target_os = "linux")]
+mod uring;
+
+use std::io;
+use std::time::Duration;
+
+pub use poll::Poll;
+use socket2::Socket;
+#[cfg(target_os = "linux")]
+pub use uring::Uring;
+
+/// A driver's small number for a socket. It is used again after [`Driver::close`].
+pub type Token = usize;
+
+/// What happened on a socket.
+pub enum Event<'a> {
+    /// These bytes came, in a buffer that all sockets share.
+    Received(&'a [u8]),
+    /// The peer will send no more, but may still read.
+    Ended,
+    /// The system has taken all of this buffer.
+    Sent(Vec<u8>),
+    /// The socket is of no more use.
+    Broken,
+}
+
+/// The sockets of one thread.
+pub trait Driver: Sized {
+    /// As the log names it.
+    const NAME: &'static str;
+
+    /// Must be called on the thread that will use the driver.
+    fn new() -> io::Result<Self>;
+
+    /// The token that the next socket will get.
+    fn next_token(&self) -> Token;
+
+    /// Takes over a non-blocking socket and starts to read it.
+    fn attach(&mut self, socket: Socket) -> io::Result<()>;
+
+    /// Stops or resumes reading. What is already on its way still arrives.
+    fn set_paused(&mut self, token: Token, paused: bool);
+
+    /// Sends all of `bytes`. The buffer comes back, at once or in [`Event::Sent`], and nothing
+    /// else may be sent on this socket until then.
+    fn send(&mut self, token: Token, bytes: Vec<u8>) -> Option<Vec<u8>>;
+
+    /// Hangs up. No event follows.
+    fn close(&mut self, token: Token);
+
+    /// Sleeps until there is an event, at most for `timeout`.
+    fn wait(&mut self, timeout: Duration) -> io::Result<()>;
+
+    /// Hands over what `wait` found.
+    fn drain(&mut self, handle: impl FnMut(Token, Event));
+}
+
+/// A socket's one buffer on its way out.
+#[derive(Default)]
+struct Outgoing {
+    bytes: Vec<u8>,
+    sent: usize,
+}
+
+impl Outgoing {
+    fn new(bytes: Vec<u8>) -> Self {
+        Self { bytes, sent: 0 }
+    }
+
+    fn unsent(&self) -> &[u8] {
+        &self.bytes[self.sent..]
+    }
+
+    /// Gives the buffer back if these `count` bytes were its last.
+    fn advance(&mut self, count: usize) -> Option<Vec<u8>> {
+        self.sent += count;
+        (self.sent == self.bytes.len()).then(|| std::mem::take(self).bytes)
+    }
+}

@@ -1,0 +1,251 @@
+//! The io_uring driver (Linux 6.1 and later): one system call a turn sends every reply and
+//! collects every request.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{IoUring, cqueue, opcode, squeue};
+use slab::Slab;
+use socket2::Socket;
+
+use super::receive_buffers::{self, ReceiveBuffers};
+use super::{Driver, Event, Outgoing, Token};
+
+const SUBMISSIONS: u32 = 1024;
+
+/// The low bits of an operation's user data; the rest is the token.
+const RECEIVE: u64 = 0;
+const SEND: u64 = 1;
+const CANCEL: u64 = 2;
+const KIND_BITS: u32 = 2;
+
+fn user_data(token: Token, kind: u64) -> u64 {
+    (token as u64) << KIND_BITS | kind
+}
+
+pub struct Uring {
+    /// Dropped before `slots`. With deferred task work the kernel reads a buffer only within this
+    /// thread's calls on the ring, so none is read after it is freed.
+    ring: IoUring,
+    buffers: ReceiveBuffers,
+    slots: Slab<Slot>,
+    /// Operations that found the submission queue full.
+    overflow: VecDeque<squeue::Entry>,
+    /// Sockets whose receive is to be started, for instance after the buffers ran out.
+    deaf: VecDeque<Token>,
+}
+
+/// Stays, with its descriptor and its buffer, until the kernel has finished its operations.
+struct Slot {
+    socket: Socket,
+    outgoing: Outgoing,
+    is_receiving: bool,
+    is_sending: bool,
+    is_paused: bool,
+    has_ended: bool,
+    is_closed: bool,
+}
+
+impl Uring {
+    fn submit(&mut self, entry: squeue::Entry) {
+        if !(self.overflow.is_empty() && self.push(&entry)) {
+            self.overflow.push_back(entry);
+        }
+    }
+
+    fn push(&mut self, entry: &squeue::Entry) -> bool {
+        // SAFETY: an entry refers only to a slot's descriptor and outgoing buffer, and neither
+        // is changed or dropped while the slot is marked as receiving or sending.
+        unsafe { self.ring.submission().push(entry) }.is_ok()
+    }
+
+    fn start_sending(&mut self, token: Token) {
+        let slot = &mut self.slots[token];
+        slot.is_sending = true;
+        let bytes = slot.outgoing.unsent();
+        let len = bytes.len().min(i32::MAX as usize) as u32;
+        let send = opcode::Send::new(Fd(slot.socket.as_raw_fd()), bytes.as_ptr(), len);
+        self.submit(send.build().user_data(user_data(token, SEND)));
+    }
+
+    fn start_receiving(&mut self, token: Token) {
+        let Some(slot) = self.slots.get_mut(token) else {
+            return;
+        };
+        if slot.is_receiving || slot.is_paused || slot.has_ended || slot.is_closed {
+            return;
+        }
+        slot.is_receiving = true;
+        let receive = opcode::RecvMulti::new(Fd(slot.socket.as_raw_fd()), receive_buffers::GROUP);
+        self.submit(receive.build().user_data(user_data(token, RECEIVE)));
+    }
+
+    fn received(&mut self, token: Token, done: &cqueue::Entry, mut handle: impl FnMut(Event)) {
+        let slot = &mut self.slots[token];
+        self.buffers
+            .consume(done, |bytes| handle(Event::Received(bytes)));
+        if cqueue::more(done.flags()) {
+            return;
+        }
+        slot.is_receiving = false;
+        match done.result() {
+            result if result > 0 || matches!(-result, libc::ENOBUFS | libc::ECANCELED) => {
+                self.deaf.push_back(token);
+            }
+            result => {
+                slot.has_ended = true;
+                handle(if result == 0 {
+                    Event::Ended
+                } else {
+                    Event::Broken
+                });
+            }
+        }
+    }
+
+    fn sent(&mut self, token: Token, done: &cqueue::Entry, handle: impl FnOnce(Event)) {
+        let slot = &mut self.slots[token];
+        slot.is_sending = false;
+        match usize::try_from(done.result()).map(|count| slot.outgoing.advance(count)) {
+            Ok(Some(buffer)) => handle(Event::Sent(buffer)),
+            Ok(None) => self.start_sending(token),
+            Err(_) => handle(Event::Broken),
+        }
+    }
+
+    fn release_if_idle(&mut self, token: Token) {
+        let slot = &self.slots[token];
+        if !slot.is_receiving && !slot.is_sending {
+            self.slots.remove(token);
+        }
+    }
+
+    fn enter(&mut self, timeout: Duration) -> io::Result<()> {
+        let timeout = Timespec::from(timeout);
+        let arguments = SubmitArgs::new().timespec(&timeout);
+        match self.ring.submitter().submit_with_args(1, &arguments) {
+            Err(error) if !is_passing(&error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The time ran out, a signal came, or completions must be collected first.
+fn is_passing(error: &io::Error) -> bool {
+    use ErrorKind::{Interrupted, ResourceBusy, WouldBlock};
+    error.raw_os_error() == Some(libc::ETIME)
+        || matches!(error.kind(), Interrupted | ResourceBusy | WouldBlock)
+}
+
+impl Driver for Uring {
+    const NAME: &'static str = "io_uring";
+
+    fn new() -> io::Result<Self> {
+        let ring = IoUring::builder()
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .setup_submit_all()
+            .setup_cqsize(SUBMISSIONS * 4)
+            .build(SUBMISSIONS)?;
+        Ok(Self {
+            buffers: ReceiveBuffers::register(&ring)?,
+            ring,
+            slots: Slab::new(),
+            overflow: VecDeque::new(),
+            deaf: VecDeque::new(),
+        })
+    }
+
+    fn next_token(&self) -> Token {
+        self.slots.vacant_key()
+    }
+
+    fn attach(&mut self, socket: Socket) -> io::Result<()> {
+        let token = self.slots.insert(Slot {
+            socket,
+            outgoing: Outgoing::default(),
+            is_receiving: false,
+            is_sending: false,
+            is_paused: false,
+            has_ended: false,
+            is_closed: false,
+        });
+        self.deaf.push_back(token);
+        Ok(())
+    }
+
+    fn set_paused(&mut self, token: Token, paused: bool) {
+        self.slots[token].is_paused = paused;
+        if paused {
+            let cancel = opcode::AsyncCancel::new(user_data(token, RECEIVE));
+            self.submit(cancel.build().user_data(CANCEL));
+        } else {
+            self.deaf.push_back(token);
+        }
+    }
+
+    fn send(&mut self, token: Token, bytes: Vec<u8>) -> Option<Vec<u8>> {
+        let slot = &mut self.slots[token];
+        assert!(!slot.is_sending, "the kernel still reads the last buffer");
+        slot.outgoing = Outgoing::new(bytes);
+        self.start_sending(token);
+        None
+    }
+
+    fn close(&mut self, token: Token) {
+        let slot = &mut self.slots[token];
+        slot.is_closed = true;
+        // This ends the socket's operations. It fails only if a reset has ended them already.
+        _ = slot.socket.shutdown(Shutdown::Both);
+        self.release_if_idle(token);
+    }
+
+    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+        // More could not all get a buffer, and would only queue up again.
+        for _ in 0..receive_buffers::COUNT {
+            let Some(token) = self.deaf.pop_front() else {
+                break;
+            };
+            self.start_receiving(token);
+        }
+        while let Some(entry) = self.overflow.pop_front() {
+            if !self.push(&entry) {
+                self.overflow.push_front(entry);
+                break;
+            }
+        }
+        let has_more = !self.deaf.is_empty() || !self.overflow.is_empty();
+        self.enter(if has_more { Duration::ZERO } else { timeout })
+    }
+
+    fn drain(&mut self, mut handle: impl FnMut(Token, Event)) {
+        loop {
+            let Some(done) = self.ring.completion().next() else {
+                break;
+            };
+            let token = (done.user_data() >> KIND_BITS) as Token;
+            let kind = done.user_data() & ((1 << KIND_BITS) - 1);
+            if kind == CANCEL {
+                continue;
+            }
+            let is_closed = self.slots[token].is_closed;
+            let report = |event: Event| {
+                if !is_closed {
+                    handle(token, event);
+                }
+            };
+            match kind {
+                RECEIVE => self.received(token, &done, report),
+                _ => self.sent(token, &done, report),
+            }
+            if is_closed {
+                self.release_if_idle(token);
+            }
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! One thread's loop. Each turn runs all that is ready, commits once, and only then replies.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use holdover_engine::{Engine, Session};
+use socket2::Socket;
+
+use super::connection::{Connection, Next};
+use super::driver::{Driver, Token};
+use super::listener::Arrival;
+use super::mailbox::{Alarm, Mail, Mailbox};
+use super::tls::Tls;
+use crate::memory;
+
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+/// How long shutdown waits for clients to take their last replies.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+
+pub struct EventLoop<D> {
+    driver: D,
+    engine: Arc<Engine>,
+    mailbox: Arc<Mailbox>,
+    mail: Mail,
+    clients: Clients,
+    /// Clients that have input left to run, and will get no event for it.
+    unfinished: Vec<Token>,
+    /// When sessions asked to be woken, by the engine's clock.
+    timers: BTreeSet<(i64, Token)>,
+    input_limit: usize,
+    next_tidy: Instant,
+    stop_at: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Clients {
+    by_token: Vec<Option<Box<Client>>>,
+    /// Those that may have something to send at the end of this turn.
+    touched: Vec<Token>,
+}
+
+struct Client {
+    connection: Connection,
+    /// Its entry in `timers`, which may be earlier than the session now needs.
+    timer: Option<i64>,
+    is_touched: bool,
+}
+
+impl Clients {
+    /// A late wake may name a token that is gone, or is by now another client's; both are harmless.
+    #[inline]
+    fn touch(&mut self, token: Token) -> Option<&mut Client> {
+        let client = self.by_token.get_mut(token)?.as_mut()?;
+        if !std::mem::replace(&mut client.is_touched, true) {
+            self.touched.push(token);
+        }
+        Some(client)
+    }
+
+    fn touch_each(&mut self, tokens: impl Iterator<Item = Token>, act: impl Fn(&mut Connection)) {
+        for token in tokens {
+            if let Some(client) = self.touch(token) {
+                act(&mut client.connection);
+            }
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.by_token.iter().all(Option::is_none)
+    }
+}
+
+impl<D: Driver> EventLoop<D> {
+    /// `ear` is the socket on which the mailbox rings.
+    pub fn new(
+        mut driver: D,
+        engine: Arc<Engine>,
+        mailbox: Arc<Mailbox>,
+        ear: Socket,
+    ) -> io::Result<Self> {
+        driver.attach(ear)?;
+        let input_limit = engine.settings().client_query_buffer_limit;
+        Ok(Self {
+            driver,
+            engine,
+            mailbox,
+            mail: Mail::default(),
+            clients: Clients::default(),
+            unfinished: Vec::new(),
+            timers: BTreeSet::new(),
+            input_limit,
+            next_tidy: Instant::now(),
+            stop_at: None,
+        })
+    }
+
+    /// Serves until it is told to stop and its clients have their replies.
+    pub fn run(mut self) -> io::Result<()> {
+        loop {
+            let now = Instant::now();
+            if self
+                .stop_at
+                .is_some_and(|at| now >= at || self.clients.is_empty())
+            {
+                return Ok(());
+            }
+            if now >= self.next_tidy {
+                self.next_tidy = now + TIDY_INTERVAL;
+                self.tidy();
+            }
+            self.wait(self.next_tidy - now)?;
+            self.run_what_is_ready();
+            self.reply();
+        }
+    }
+
+    fn wait(&mut self, mut timeout: Duration) -> io::Result<()> {
+        if let Some((due, _)) = self.timers.first() {
+            let left = due.saturating_sub(self.engine.now()).max(0);
+            timeout = timeout.min(Duration::from_millis(left as u64));
+        }
+        self.mailbox.while_asleep(|has_mail| {
+            let has_work = has_mail || !self.unfinished.is_empty();
+            self.driver
+                .wait(if has_work { Duration::ZERO } else { timeout })
+        })
+    }
+
+    /// Sockets come before wakes, so that a client that has left is known to have left.
+    fn run_what_is_ready(&mut self) {
+        self.driver.drain(|token, event| {
+            if let Some(client) = self.clients.touch(token) {
+                client.connection.handle(event);
+            }
+        });
+        self.clients
+            .touch_each(self.unfinished.drain(..), Connection::run_backlog);
+        self.mailbox.collect(&mut self.mail);
+        self.clients
+            .touch_each(self.mail.woken.drain(..), Connection::wake);
+        self.fire_timers();
+        while let Some(arrival) = self.mail.arrivals.pop() {
+            if let Err(error) = self.admit(arrival) {
+                tracing::warn!("cannot take a new client: {error}");
+            }
+        }
+        if std::mem::take(&mut self.mail.must_stop) {
+            self.stop_at = Some(Instant::now() + DRAIN_TIME);
+            self.clients
+                .touch_each(0..self.clients.by_token.len(), Connection::end);
+        }
+    }
+
+    fn fire_timers(&mut self) {
+        if self.timers.is_empty() {
+            return;
+        }
+        let now = self.engine.now();
+        while let Some(&(due, token)) = self.timers.first()
+            && due <= now
+        {
+            self.timers.pop_first();
+            if let Some(client) = self.clients.touch(token) {
+                client.timer = None;
+                client.connection.wake();
+            }
+        }
+    }
+
+    fn admit(&mut self, Arrival { socket, peer, tls }: Arrival) -> io::Result<()> {
+        let token = self.driver.next_token();
+        let alarm = Alarm::new(self.mailbox.clone(), token);
+        let session = match Session::new(self.engine.clone(), peer, alarm.clone().into()) {
+            Ok(session) => session,
+            Err(refusal) => {
+                // A TLS client could not read it, and one that has left need not.
+                if tls.is_none() {
+                    _ = socket.send(&refusal.to_bytes());
+                }
+                return Ok(());
+            }
+        };
+        let connection = Connection::new(session, alarm, tls.map(Tls::new).transpose()?);
+        self.driver.attach(socket)?;
+        let by_token = &mut self.clients.by_token;
+        by_token.resize_with(by_token.len().max(token + 1), || None);
+        by_token[token] = Some(Box::new(Client {
+            connection,
+            timer: None,
+            is_touched: false,
+        }));
+        self.clients.touch(token);
+        Ok(())
+    }
+
+    fn reply(&mut self) {
+        let is_committed = self.engine.commit().is_ok();
+        for token in self.clients.touched.drain(..) {
+            let Some(client) = &mut self.clients.by_token[token] else {
+                continue;
+            };
+            client.is_touched = false;
+            // Hanging up tells a writer the truth: its write may or may not last.
+            let next = if client.connection.session.take_has_written() && !is_committed {
+                Next::Close
+            } else {
+                client
+                    .connection
+                    .flush(&mut self.driver, token, self.input_limit)
+            };
+            match next {
+                Next::Wait => {}
+                Next::Continue => self.unfinished.push(token),
+                Next::Close => {
+                    client.set_timer(&mut self.timers, token, None);
+                    self.clients.by_token[token] = None;
+                    self.driver.close(token);
+                    continue;
+                }
+            }
+            // A later time leaves the timer alone, so a busy client's idle timeout costs nothing.
+            let wanted = client.connection.session.wake_at();
+            if wanted.is_some_and(|wanted| client.timer.is_none_or(|set| wanted < set)) {
+                client.set_timer(&mut self.timers, token, wanted);
+            }
+        }
+    }
+
+    fn tidy(&mut self) {
+        for client in self.clients.by_token.iter_mut().flatten() {
+            client.connection.trim();
+        }
+        self.input_limit = self.engine.settings().client_query_buffer_limit;
+        memory::release_unused();
+    }
+}
+
+impl Client {
+    fn set_timer(&mut self, timers: &mut BTreeSet<(i64, Token)>, token: Token, due: Option<i64>) {
+        if let Some(old) = std::mem::replace(&mut self.timer, due) {
+            timers.remove(&(old, token));
+        }
+        timers.extend(due.map(|due| (due, token)));
+    }
+}

@@ -1,0 +1,16 @@
+//! Tests through the real binary.
+
+mod connections;
+mod lifecycle;
+mod settings;
+mod tls;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_holdover");
+
+/// What the binary says as it refuses to start with these arguments.
+#[track_caller]
+fn refusal(args: &[&str]) -> String {
+    let (status, log) = holdover_testkit::Holdover::refusal(BINARY, args);
+    assert_eq!(status.code(), Some(1), "{log}");
+    log
+}
