@@ -77,6 +77,7 @@ const FAMILIES: &[&[Entry]] = &[
     control::publish::COMMANDS,
     control::server::COMMANDS,
     crate::persistence::commands::COMMANDS,
+    crate::operator::command::COMMANDS,
     session::subscribe::COMMANDS,
     session::transaction::COMMANDS,
 ];

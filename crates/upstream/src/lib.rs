@@ -24,8 +24,7 @@ use std::{fmt, future, io};
 use address::Address;
 use sentinel::Sentinels;
 pub use tls::TlsOptions;
-use transport::Transport;
-pub use transport::{Duplex, Stream};
+pub use transport::{Duplex, Stream, Transport};
 use url::{Target, Url};
 
 /// Why an upstream's description cannot be used. No message repeats the URL, which may hold a password.
@@ -35,7 +34,7 @@ pub enum Error {
     #[error("the upstream URL {0}")]
     Url(&'static str),
     /// A certificate or key file cannot be used.
-    #[error("cannot use {} for the upstream's TLS: {cause}", path.display())]
+    #[error("cannot use {} for TLS: {cause}", path.display())]
     TlsFile {
         /// The file.
         path: PathBuf,
@@ -43,7 +42,7 @@ pub enum Error {
         cause: String,
     },
     /// The TLS settings do not fit together.
-    #[error("cannot set up the upstream's TLS: {0}")]
+    #[error("cannot set up outgoing TLS: {0}")]
     Tls(String),
 }
 
@@ -68,18 +67,15 @@ impl Upstream {
     /// Sentinels that want a password get `?sentinel_password=` and, with ACLs, `&sentinel_username=`.
     pub fn parse(url: &str, tls: TlsOptions) -> Result<Self, Error> {
         let url = Url::parse(url).map_err(Error::Url)?;
-        let connector = match (url.uses_tls, tls == TlsOptions::default()) {
-            (true, _) => Some(tls.connector()?),
-            (false, true) => None,
-            (false, false) => {
-                return Err(Error::Url(
-                    "must start with rediss:// when TLS files are given",
-                ));
-            }
-        };
+        if !url.uses_tls && tls != TlsOptions::default() {
+            return Err(Error::Url(
+                "must start with rediss:// when TLS files are given",
+            ));
+        }
+        let transport = Transport::new(url.uses_tls.then_some(&tls))?;
         Ok(Self {
             url: Arc::new(url),
-            transport: Transport::new(connector),
+            transport,
         })
     }
 

@@ -10,6 +10,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::address::Address;
+use crate::{Error, TlsOptions};
 
 /// What every kind of connection can do.
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
@@ -21,16 +22,28 @@ pub type Stream = Box<dyn Duplex>;
 
 /// TCP, with or without TLS.
 #[derive(Clone)]
-pub(crate) struct Transport {
+pub struct Transport {
     tls: Option<TlsConnector>,
 }
 
 impl Transport {
-    pub fn new(tls: Option<TlsConnector>) -> Self {
-        Self { tls }
+    /// Plain TCP, or TLS with these files.
+    pub fn new(tls: Option<&TlsOptions>) -> Result<Self, Error> {
+        Ok(Self {
+            tls: tls.map(TlsOptions::connector).transpose()?,
+        })
     }
 
-    pub async fn connect(&self, address: &Address) -> io::Result<Stream> {
+    /// Connects to a name, or to an IP address without brackets.
+    pub async fn connect_host(&self, host: &str, port: u16) -> io::Result<Stream> {
+        self.connect(&Address {
+            host: host.into(),
+            port,
+        })
+        .await
+    }
+
+    pub(crate) async fn connect(&self, address: &Address) -> io::Result<Stream> {
         self.open(address)
             .await
             .map_err(|error| naming(address, error))

@@ -30,6 +30,8 @@ pub struct Settings {
     pub tls_ca_cert_file: Option<PathBuf>,
     pub tls_auth_clients: ClientCertificates,
     pub http_port: u16,
+    /// Empty means the addresses of `bind`.
+    pub http_bind: Vec<String>,
     /// Zero means one for each CPU that the process may use.
     pub threads: usize,
     pub io_driver: IoDriver,
@@ -204,6 +206,7 @@ impl Default for Settings {
             tls_ca_cert_file: None,
             tls_auth_clients: ClientCertificates::Required,
             http_port: 0,
+            http_bind: Vec::new(),
             threads: 0,
             io_driver: IoDriver::Auto,
             client_query_buffer_limit: 1024 * MIB,

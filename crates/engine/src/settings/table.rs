@@ -121,6 +121,7 @@ pub static ROWS: &[Row] = &[
     row!("tls-ca-cert-file", tls_ca_cert_file, File, "Authorities that sign clients' certificates (PEM)"),
     row!("tls-auth-clients", tls_auth_clients, One<CertificateRule>, "Whether TLS clients must show a certificate"),
     row!("http-port", http_port, One<Port>, "Port of the status page, /metrics and /healthz; 0 opens none"),
+    row!("http-bind", http_bind, Addresses, "Addresses of the HTTP port, if not those of 'bind'"),
     row!("threads", threads, One<Count>, "Threads that serve clients; 0 is one for each CPU"),
     row!("io-driver", io_driver, One<DriverName>, "How sockets are served; auto is io_uring where the kernel allows it"),
     row!("client-query-buffer-limit", client_query_buffer_limit, One<Size>, "Input, received but not yet run, at which a client is closed").live(),
