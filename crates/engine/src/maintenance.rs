@@ -60,7 +60,7 @@ impl Engine {
             if !self.is_over_limit() {
                 break;
             }
-            if !self.keyspace.sweep_step(|view| self.report(view)) && !self.evict_one() {
+            if !self.evict_one() && !self.keyspace.sweep_step(|view| self.report(view)) {
                 return false;
             }
         }

@@ -1,7 +1,7 @@
 //! `CONFIG`, over the table of settings.
 
 use holdover_commands::Error;
-use holdover_keyspace::glob_matches;
+use holdover_keyspace::{DATABASES, glob_matches};
 
 use super::{Form, form, run_form};
 use crate::{
@@ -31,21 +31,21 @@ fn get(session: &mut Session, args: &[&[u8]]) -> Result<(), Error> {
         .iter()
         .map(|pattern| pattern.to_ascii_lowercase())
         .collect();
-    let named = ROWS
-        .iter()
-        .flat_map(|row| row.names().map(move |name| (name, row)));
-    let matching: Vec<_> = named
-        .filter(|(name, _)| {
-            patterns
-                .iter()
-                .any(|pattern| glob_matches(pattern, name.as_bytes()))
-        })
-        .collect();
     let settings = session.engine.settings();
-    session.reply.map(matching.len());
-    for (name, row) in matching {
+    let rows = ROWS
+        .iter()
+        .flat_map(|row| row.names().map(|name| (name, row.show(&settings))));
+    // Not a setting here, but tools ask for it.
+    let mut shown: Vec<_> = rows.chain([("databases", DATABASES.to_string())]).collect();
+    shown.retain(|(name, _)| {
+        patterns
+            .iter()
+            .any(|pattern| glob_matches(pattern, name.as_bytes()))
+    });
+    session.reply.map(shown.len());
+    for (name, value) in shown {
         session.reply.bulk(name.as_bytes());
-        session.reply.bulk(row.show(&settings).as_bytes());
+        session.reply.bulk(value.as_bytes());
     }
     Ok(())
 }

@@ -98,7 +98,7 @@ fn config_command_and_client_errors() {
     compare(
         r#"
         a CONFIG SET a b; CONFIG SET maxmemory; CONFIG SET maxmemory 1 x; CONFIG SET maxmemory x; CONFIG nosuch
-        a CONFIG SET maxmemory 0 maxmemory 0; CONFIG SET unixsocket /x; CONFIG GET nosuch
+        a CONFIG SET maxmemory 0 maxmemory 0; CONFIG SET unixsocket /x; CONFIG GET nosuch; CONFIG GET databases
         a CONFIG SET MaxMemory 1GB maxmemory-policy allkeys-LRU; CONFIG GET maxmemory; CONFIG GET maxmemory-pol*
         a CONFIG SET timeout 500 maxclients x; CONFIG GET timeout; CONFIG RESETSTAT
         a CONFIG SET notify-keyspace-events KEAm; CONFIG GET notify-keyspace-events
