@@ -1,6 +1,7 @@
 mod beside_redis;
 mod limits;
 mod observing;
+mod persistence;
 mod settings;
 mod support;
 mod time;
