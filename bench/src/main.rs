@@ -5,6 +5,8 @@
 
 mod bench;
 mod contender;
+#[cfg(feature = "library")]
+mod library;
 mod load;
 mod machine;
 mod options;

@@ -9,6 +9,9 @@ pub enum Unit {
     Nanoseconds,
     /// Less is better.
     Bytes,
+    /// More is better.
+    #[cfg(feature = "library")]
+    Percent,
 }
 
 /// The part that a figure plays in its row.
@@ -52,6 +55,9 @@ pub enum Target {
     Ratio(f64),
     /// This figure or less.
     AtMost(f64),
+    /// This figure or more.
+    #[cfg(feature = "library")]
+    AtLeast(f64),
 }
 
 /// One line of a table.
@@ -101,8 +107,8 @@ impl Row {
 
     fn merit(&self, figure: &Figure) -> f64 {
         match self.unit {
-            Unit::PerSecond => figure.value,
             Unit::Nanoseconds | Unit::Bytes => 1.0 / figure.value,
+            _ => figure.value,
         }
     }
 
@@ -133,6 +139,11 @@ impl Row {
                 format!("{least:.1}×"),
                 self.ratio().map(|ratio| ratio >= least),
             ),
+            #[cfg(feature = "library")]
+            Target::AtLeast(least) => (
+                self.unit.show(least),
+                self.ours().map(|ours| ours.value >= least),
+            ),
             Target::AtMost(most) => (
                 self.unit.show(most),
                 Some(self.ours().is_some_and(|ours| ours.value <= most)),
@@ -162,6 +173,8 @@ impl Unit {
         let names: &[&str] = match self {
             Self::PerSecond => &["/s", "k/s", "M/s"],
             Self::Nanoseconds => &[" ns", " µs", " ms", " s"],
+            #[cfg(feature = "library")]
+            Self::Percent => &["%"],
             Self::Bytes => &[" B", " kB", " MB", " GB"],
         };
         with_prefix(value, names)

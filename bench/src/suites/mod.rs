@@ -69,6 +69,10 @@ pub const ALL: &[Suite] = &[
     sidecar::SUITE,
     expiry::SUITE.scaled(),
     memory::SUITE.scaled(),
+    #[cfg(feature = "library")]
+    crate::library::SPEED.scaled(),
+    #[cfg(feature = "library")]
+    crate::library::HIT_RATE.uncharted(),
     getset::TWO_THREADS,
     log::WRITES,
     log::RESTART,

@@ -1,6 +1,6 @@
 //! Describes a cache, and opens it.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::Duration;
 
 use holdover_keyspace::Policy;
@@ -81,8 +81,8 @@ impl Builder {
 
     /// Keeps data in this folder: all of it when alone, and the writes that await replay with an upstream.
     /// One cache at a time can use a folder.
-    pub fn folder(mut self, path: impl Into<PathBuf>) -> Self {
-        self.settings.dir = Some(path.into());
+    pub fn folder(mut self, path: impl AsRef<Path>) -> Self {
+        self.settings.dir = Some(path.as_ref().into());
         self
     }
 

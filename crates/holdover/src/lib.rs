@@ -10,7 +10,7 @@
 //! let cache = holdover::Cache::builder().memory_limit(64 << 20).build()?;
 //! cache.set("greeting", "hello", Duration::from_secs(60)).await?;
 //! assert_eq!(cache.get("greeting").await?, Some(b"hello".to_vec()));
-//! # holdover::Result::Ok(()) }).unwrap();
+//! # Ok::<(), holdover::Error>(()) }).unwrap();
 //! ```
 //!
 //! [`Builder::folder`] makes it durable, and [`Builder::upstream`] puts it in front of Redis or Valkey. [`Cache`] works

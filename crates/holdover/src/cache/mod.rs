@@ -247,7 +247,7 @@ impl Cache {
     /// # let cache = holdover::Cache::builder().build()?;
     /// let requests = cache.increment("ratelimit:user:7", 1, Duration::from_secs(60)).await?;
     /// assert!(requests <= 100, "too many requests this minute");
-    /// # holdover::Result::Ok(()) }).unwrap();
+    /// # Ok::<(), holdover::Error>(()) }).unwrap();
     /// ```
     pub async fn increment(
         &self,
@@ -291,7 +291,7 @@ impl Cache {
     /// # let cache = holdover::Cache::builder().build()?;
     /// let page = cache.get_or_insert_with("page:home", Duration::from_secs(30), || render()).await?;
     /// assert_eq!(page, b"<h1>Home</h1>");
-    /// # holdover::Result::Ok(()) }).unwrap();
+    /// # Ok::<(), holdover::Error>(()) }).unwrap();
     /// ```
     pub async fn get_or_insert_with<F, V, E>(
         &self,

@@ -1,0 +1,8 @@
+//! The library beside the in-process caches of Rust.
+
+mod hit_rate;
+mod speed;
+mod subjects;
+
+pub use hit_rate::SUITE as HIT_RATE;
+pub use speed::SUITE as SPEED;

@@ -1,0 +1,230 @@
+//! What a hit and an insert cost.
+
+use std::sync::Barrier;
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use super::subjects::{Borrowing, Moka, NearCaches, Quick, Reader, Subject, holdover};
+use crate::bench::{Bench, attempt, take_turns};
+use crate::machine::Cores;
+use crate::report::{Figure, Role, Row, Target, Unit, count};
+use crate::suites::Suite;
+
+pub const SUITE: Suite = Suite::new(
+    "library",
+    "The library",
+    run,
+    "Wall time for each call of the blocking API, with the whole process on one core for each thread and the system's \
+     allocator. Keys have 20 bytes and are picked at random; values have 64 and a TTL. holdover's `get` copies the \
+     value out, and `read` lends it; moka and quick_cache hand out an `Arc`. quick_cache has no expiry, so a deadline \
+     in each value is checked against the clock. \"redis\" is that crate's client-side cache. An insert replaces a \
+     key; an evicting insert adds a new one to a full cache.",
+);
+
+/// About what one of these keys takes in holdover.
+const KEY_BYTES: usize = 135;
+/// The near caches need a Redis and two more copies of the data, which ten million keys leave no room for.
+const MOST_NEAR_KEYS: u32 = 2_000_000;
+
+/// A name, and a batch of calls on the keys with these numbers.
+type Entrant<'a> = (&'static str, &'a (dyn Fn(&[u64]) + Sync));
+
+fn run(bench: &mut Bench) -> Vec<Row> {
+    let sizes = [10_000, 1_000_000].map(|keys| bench.scaled(keys));
+    let rows = sizes.into_iter().flat_map(|keys| {
+        let mut table = Table {
+            bench,
+            keys,
+            rows: Vec::new(),
+        };
+        table.with_room_for_all();
+        table.when_full();
+        table.rows
+    });
+    let rows = rows.collect();
+    bench.machine.pin(process::id(), Cores::Load);
+    rows
+}
+
+/// The rows for one number of keys.
+struct Table<'a> {
+    bench: &'a Bench,
+    keys: u32,
+    rows: Vec<Row>,
+}
+
+impl Table<'_> {
+    fn with_room_for_all(&mut self) {
+        let (wants_hits, keys) = (self.wants("Hit"), u64::from(self.keys));
+        if !wants_hits && !self.wants("Insert") {
+            return;
+        }
+        let (ours, moka, quick) = self.filled(4);
+        let borrowing = Borrowing(ours.clone());
+        let peers: [Entrant; 2] = [
+            ("moka", &|keys| moka.hit(keys)),
+            ("quick_cache", &|keys| quick.hit(keys)),
+        ];
+        let targets = [
+            ("moka", Target::Ratio(4.0)),
+            ("quick_cache", Target::Ratio(1.3)),
+        ];
+        let alone: [Entrant; 2] = [
+            ("holdover", &|keys| ours.hit(keys)),
+            ("holdover `read`", &|keys| borrowing.hit(keys)),
+        ];
+        self.race("Hit", &[alone, peers].concat(), keys, &targets);
+
+        let wants_near = self.keys <= MOST_NEAR_KEYS && self.wants("`relaxed` hit");
+        if let Some(near) = wants_near
+            .then(|| attempt(|| NearCaches::holding(&self.numbers())))
+            .flatten()
+        {
+            let (relaxed, client_side) = (&near.relaxed, &near.client_side);
+            let near: [Entrant; 2] = [
+                ("holdover", &|keys| relaxed.hit(keys)),
+                ("redis", &|keys| client_side.hit(keys)),
+            ];
+            self.race("`relaxed` hit", &[near, peers].concat(), keys, &targets);
+        }
+        self.race_inserts("Insert", [&ours, &moka, &quick], keys, Target::Ratio(4.0));
+    }
+
+    fn when_full(&mut self) {
+        if self.wants("Evicting insert") {
+            let (ours, moka, quick) = self.filled(1);
+            self.race_inserts(
+                "Evicting insert",
+                [&ours, &moka, &quick],
+                u64::MAX,
+                Target::None,
+            );
+        }
+    }
+
+    fn wants(&self, call: &str) -> bool {
+        [1, 2]
+            .iter()
+            .any(|&threads| self.bench.wants(&self.measure(call, threads)))
+    }
+
+    fn measure(&self, call: &str, threads: usize) -> String {
+        format!(
+            "{call}, {} keys, {threads} thread{}",
+            count(self.keys),
+            if threads == 1 { "" } else { "s" }
+        )
+    }
+
+    fn numbers(&self) -> Vec<u64> {
+        (0..self.keys.into()).collect()
+    }
+
+    /// The three caches, each given every key, with room for `times` as many.
+    fn filled(&self, times: usize) -> (holdover::BlockingCache, Moka, Quick) {
+        self.bench.machine.pin(process::id(), Cores::All);
+        let (room, numbers) = (self.keys as usize * times, self.numbers());
+        let caches = (
+            holdover(room * KEY_BYTES),
+            Moka::new(room),
+            Quick::new(room),
+        );
+        caches.0.insert(&numbers);
+        caches.1.insert(&numbers);
+        caches.2.insert(&numbers);
+        caches
+    }
+
+    fn race_inserts(
+        &mut self,
+        call: &str,
+        [ours, moka, quick]: [&dyn Subject; 3],
+        range: u64,
+        target: Target,
+    ) {
+        let entrants: [Entrant; 3] = [
+            ("holdover", &|keys| ours.insert(keys)),
+            ("moka", &|keys| moka.insert(keys)),
+            ("quick_cache", &|keys| quick.insert(keys)),
+        ];
+        self.race(call, &entrants, range, &[("moka", target)]);
+    }
+
+    /// Adds a row for each number of threads and each target. Our entrant comes first.
+    fn race(&mut self, call: &str, entrants: &[Entrant], range: u64, targets: &[(&str, Target)]) {
+        for (threads, cores) in [(1, Cores::Server), (2, Cores::TwoServers)] {
+            let measure = self.measure(call, threads);
+            if !self.bench.wants(&measure) {
+                continue;
+            }
+            self.bench.machine.pin(process::id(), cores);
+            let entrants = if self.bench.options.is_alone {
+                &entrants[..1]
+            } else {
+                entrants
+            };
+            let length = self.bench.round_length(0.1);
+            let rounds = take_turns(self.bench.rounds(), entrants.len(), |index| {
+                nanoseconds_a_call(entrants[index].1, range, threads, length)
+            });
+            let figures =
+                entrants
+                    .iter()
+                    .zip(rounds)
+                    .enumerate()
+                    .map(|(index, ((name, _), rounds))| {
+                        Figure::new(
+                            name,
+                            if index == 0 { Role::Ours } else { Role::Shown },
+                            rounds.median(|time| *time),
+                        )
+                    });
+            let figures: Vec<_> = figures.collect();
+            for &(peer, target) in targets {
+                let row = Row::new(
+                    format!("{measure}, against {peer}"),
+                    Unit::Nanoseconds,
+                    target,
+                    figures.clone(),
+                );
+                self.rows.push(row.against(peer));
+            }
+        }
+    }
+}
+
+/// The time that the threads take, divided by the calls of them all.
+fn nanoseconds_a_call(
+    batch: &(dyn Fn(&[u64]) + Sync),
+    range: u64,
+    threads: usize,
+    length: Duration,
+) -> f64 {
+    let ready = Barrier::new(threads);
+    let calls_a_nanosecond = || {
+        let (mut random, mut numbers) = (fastrand::Rng::new(), [0; 512]);
+        let mut run_for = |length| {
+            let (start, mut calls) = (Instant::now(), 0);
+            while start.elapsed() < length {
+                numbers.fill_with(|| random.u64(..range));
+                batch(&numbers);
+                calls += numbers.len();
+            }
+            calls as f64 / start.elapsed().as_nanos() as f64
+        };
+        ready.wait();
+        // The last entrant left its own data in the processor's caches.
+        run_for(length / 5);
+        run_for(length)
+    };
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads)
+            .map(|_| scope.spawn(calls_a_nanosecond))
+            .collect();
+        workers
+            .into_iter()
+            .map(|worker| worker.join().expect("every call is right"))
+            .sum::<f64>()
+            .recip()
+    })
+}

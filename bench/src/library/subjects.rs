@@ -1,0 +1,236 @@
+//! Each cache behind one interface, used as its documentation suggests.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use holdover::{BlockingCache, Cache, Lookup, Mode};
+use holdover_testkit::{Flavor, Redis, TempDir, eventually, tempdir};
+use redis::aio::MultiplexedConnection;
+use redis::caching::CacheConfig;
+use tokio::runtime::Runtime;
+
+const TTL: Duration = Duration::from_secs(3600);
+
+pub type Key = [u8; 20];
+
+#[inline]
+pub fn key(number: u64) -> Key {
+    let mut key = *b"session:0000........";
+    key[12..].copy_from_slice(&number.to_le_bytes());
+    key
+}
+
+/// It starts with its key's number, so that a hit can be checked.
+#[inline]
+fn value(number: u64) -> [u8; 64] {
+    let mut value = [b'x'; 64];
+    value[..8].copy_from_slice(&number.to_le_bytes());
+    value
+}
+
+#[inline]
+fn stamp(value: &[u8]) -> u64 {
+    u64::from_le_bytes(*value.first_chunk().expect("a whole value"))
+}
+
+pub trait Reader: Sync {
+    /// The number in the key's value.
+    fn get(&self, key: &Key) -> Option<u64>;
+
+    /// Reads keys that must all be there.
+    fn hit(&self, numbers: &[u64]) {
+        numbers
+            .iter()
+            .for_each(|&number| assert_eq!(self.get(&key(number)), Some(number)));
+    }
+}
+
+pub trait Subject: Reader {
+    /// Sets a key, with a TTL.
+    fn set(&self, key: &Key, value: &[u8]);
+
+    fn insert(&self, numbers: &[u64]) {
+        numbers
+            .iter()
+            .for_each(|&number| self.set(&key(number), &value(number)));
+    }
+}
+
+pub fn holdover(memory_limit: usize) -> BlockingCache {
+    Cache::builder()
+        .memory_limit(memory_limit)
+        .build_blocking()
+        .expect("a cache in memory")
+}
+
+impl Reader for BlockingCache {
+    #[inline]
+    fn get(&self, key: &Key) -> Option<u64> {
+        self.get(key)
+            .expect("an open cache")
+            .map(|value| stamp(&std::hint::black_box(value)))
+    }
+}
+
+impl Subject for BlockingCache {
+    #[inline]
+    fn set(&self, key: &Key, value: &[u8]) {
+        self.set(key, value, TTL).expect("an open cache");
+    }
+}
+
+/// holdover's `read`, which lends the value where `get` copies it.
+pub struct Borrowing(pub BlockingCache);
+
+impl Reader for Borrowing {
+    #[inline]
+    fn get(&self, key: &Key) -> Option<u64> {
+        self.0
+            .read(key, stamp)
+            .map(Lookup::found)
+            .expect("an open cache")
+    }
+}
+
+pub struct Moka(moka::sync::Cache<Box<[u8]>, Arc<[u8]>>);
+
+impl Moka {
+    pub fn new(capacity: usize) -> Self {
+        Self(
+            moka::sync::Cache::builder()
+                .max_capacity(capacity as u64)
+                .time_to_live(TTL)
+                .build(),
+        )
+    }
+}
+
+impl Reader for Moka {
+    #[inline]
+    fn get(&self, key: &Key) -> Option<u64> {
+        self.0.get(&key[..]).map(|value| stamp(&value))
+    }
+}
+
+impl Subject for Moka {
+    fn set(&self, key: &Key, value: &[u8]) {
+        self.0.insert(key[..].into(), value.into());
+    }
+}
+
+type Expiring = (Instant, Arc<[u8]>);
+
+/// It has no expiry of its own, so each value carries a deadline.
+pub struct Quick(quick_cache::sync::Cache<Box<[u8]>, Expiring>);
+
+impl Quick {
+    pub fn new(capacity: usize) -> Self {
+        Self(quick_cache::sync::Cache::new(capacity))
+    }
+}
+
+impl Reader for Quick {
+    #[inline]
+    fn get(&self, key: &Key) -> Option<u64> {
+        let (deadline, value) = self.0.get(&key[..])?;
+        (Instant::now() < deadline).then(|| stamp(&value))
+    }
+}
+
+impl Subject for Quick {
+    fn set(&self, key: &Key, value: &[u8]) {
+        self.0
+            .insert(key[..].into(), (Instant::now() + TTL, value.into()));
+    }
+}
+
+/// Two near caches that hold every key of one Redis.
+pub struct NearCaches {
+    pub relaxed: BlockingCache,
+    pub client_side: ClientSide,
+    _redis: Redis,
+    _folder: TempDir,
+}
+
+impl NearCaches {
+    pub fn holding(numbers: &[u64]) -> Self {
+        let redis = Redis::start(Flavor::Redis, &["--tracking-table-max-keys", "0"]);
+        let folder = tempdir().expect("a temporary folder");
+        let builder = Cache::builder()
+            .upstream(redis.url())
+            .folder(folder.path())
+            .relaxed("session:*");
+        let builder = builder
+            .memory_limit(numbers.len() * 1024)
+            .upstream_timeout(TTL);
+        let relaxed = builder.build_blocking().expect("a cache with an upstream");
+        eventually("the link to Redis", || relaxed.mode() == Mode::Normal);
+        let client_side = ClientSide::connect(&redis, numbers.len() * 2);
+
+        let mut direct = redis::Client::open(redis.url())
+            .and_then(|client| client.get_connection())
+            .expect("Redis");
+        for numbers in numbers.chunks(1000) {
+            let (mut sets, mut gets) = (redis::pipe(), redis::pipe());
+            for &number in numbers {
+                sets.set_ex(&key(number), &value(number), TTL.as_secs());
+                gets.get(&key(number));
+            }
+            sets.exec(&mut direct).expect("Redis takes the keys");
+            gets.exec(&mut relaxed.redis_connection())
+                .expect("holdover reads the keys");
+            client_side
+                .runtime
+                .block_on(gets.exec_async(&mut client_side.connection.clone()))
+                .expect("redis reads the keys");
+        }
+        Self {
+            relaxed,
+            client_side,
+            _redis: redis,
+            _folder: folder,
+        }
+    }
+}
+
+/// The redis crate's client-side cache.
+pub struct ClientSide {
+    connection: MultiplexedConnection,
+    runtime: Runtime,
+}
+
+impl ClientSide {
+    fn connect(redis: &Redis, capacity: usize) -> Self {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .expect("a runtime");
+        let cache = CacheConfig::new()
+            .set_size(NonZero::new(capacity).expect("some keys"))
+            .set_default_client_ttl(TTL);
+        let config = redis::AsyncConnectionConfig::new()
+            .set_cache_config(cache)
+            .set_response_timeout(None);
+        let client = redis::Client::open(format!("{}?protocol=resp3", redis.url())).expect("a URL");
+        let connection =
+            runtime.block_on(client.get_multiplexed_async_connection_with_config(&config));
+        Self {
+            connection: connection.expect("Redis"),
+            runtime,
+        }
+    }
+
+    pub fn hit(&self, numbers: &[u64]) {
+        let mut connection = self.connection.clone();
+        self.runtime.block_on(async {
+            for &number in numbers {
+                let value: Vec<u8> = redis::Cmd::get(&key(number))
+                    .query_async(&mut connection)
+                    .await
+                    .expect("a hit");
+                assert_eq!(stamp(&value), number);
+            }
+        });
+    }
+}
