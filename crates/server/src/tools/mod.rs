@@ -1,5 +1,7 @@
 //! The subcommands. Each is a variant here, and a module beside this one if it needs more.
 
+mod check;
+
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -8,6 +10,8 @@ use crate::config;
 /// What the binary can do besides serving.
 #[derive(clap::Subcommand)]
 pub enum Tool {
+    /// Verify a data folder, and with --salvage keep what follows damage
+    Check(check::Check),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -15,6 +19,7 @@ pub enum Tool {
 impl Tool {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Check(check) => check.run(),
             Self::Completions { shell } => print_completions(shell),
         }
     }

@@ -3,6 +3,7 @@
 mod connections;
 mod lifecycle;
 mod settings;
+mod storage;
 mod tls;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_holdover");
