@@ -77,7 +77,11 @@ const FAMILIES: &[&[Entry]] = &[
     control::publish::COMMANDS,
     control::server::COMMANDS,
     crate::persistence::commands::COMMANDS,
+<<<<<<< Updated upstream
     crate::operator::command::COMMANDS,
+=======
+    crate::replication::COMMANDS,
+>>>>>>> Stashed changes
     session::subscribe::COMMANDS,
     session::transaction::COMMANDS,
 ];

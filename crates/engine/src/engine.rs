@@ -19,6 +19,7 @@ use crate::{
     audience::{Monitors, PubSub, Tracking, Waiters, Watches},
     clients::Clients,
     persistence::{DiskError, Persistence},
+    replication::Replication,
     settings::SettingError,
     stats::Meters,
 };
@@ -52,6 +53,7 @@ pub struct Engine {
     /// Held from reading the settings to applying their change.
     reconfiguring: Mutex<()>,
     pub(crate) persistence: Persistence,
+    pub(crate) replication: Replication,
     pub(crate) clients: Clients,
     pub(crate) watches: Watches,
     pub(crate) waiters: Waiters,
@@ -78,6 +80,7 @@ impl Engine {
         let engine = Self {
             keyspace,
             has_upstream: settings.upstream.is_some(),
+            replication: Replication::new(&settings, clock.clone()),
             settings: RwLock::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             reconfiguring: Mutex::default(),
@@ -96,6 +99,7 @@ impl Engine {
             clock,
         };
         engine.apply(&engine.settings());
+        engine.set_primary(engine.settings().replicaof.as_ref());
         Ok(Arc::new(engine))
     }
 

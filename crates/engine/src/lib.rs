@@ -18,6 +18,7 @@ mod maintenance;
 mod mode;
 pub mod operator;
 pub mod persistence;
+pub mod replication;
 mod session;
 pub mod settings;
 pub mod stats;

@@ -74,5 +74,8 @@ impl Engine {
     pub(crate) fn record(&self, effects: &[u8]) {
         debug_assert!(Effects::decode(effects).all(|effect| effect.is_ok()));
         self.persistence.record(effects);
+        if self.attention.get().has_any(Attention::REPLICAS) {
+            self.replication.feed(effects);
+        }
     }
 }

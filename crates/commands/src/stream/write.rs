@@ -1,5 +1,6 @@
 //! Commands that change streams.
 
+use holdover_keyspace::Expiry;
 use holdover_keyspace::value::{Stream, StreamId, Trim};
 use smallvec::SmallVec;
 
@@ -60,11 +61,12 @@ impl Trimming {
         Ok(true)
     }
 
-    fn check(&self, is_required: bool) -> Result<(), Error> {
+    /// `obeys` lets through what a Redis primary sends: it turns `~` into `=` and leaves `LIMIT`.
+    fn check(&self, is_required: bool, obeys: bool) -> Result<(), Error> {
         let fault = match (self.trim, self.limit) {
             (None, Some(1..)) => "LIMIT cannot be used without specifying a trimming strategy",
             (None, _) if is_required => "XTRIM must be called with a trimming strategy",
-            (_, Some(_)) if !self.is_approximate => {
+            (_, Some(_)) if !self.is_approximate && !obeys => {
                 "LIMIT cannot be used without the special ~ option"
             }
             _ => return Ok(()),
@@ -83,6 +85,11 @@ impl Trimming {
     }
 }
 
+/// Whether the command comes from a primary or from a file.
+fn is_replaying(ctx: &Context) -> bool {
+    ctx.view.expiry() == Expiry::Suspend
+}
+
 struct Addition<'a, 'b> {
     trimming: Trimming,
     may_create: bool,
@@ -91,7 +98,7 @@ struct Addition<'a, 'b> {
 }
 
 impl<'a, 'b> Addition<'a, 'b> {
-    fn parse(args: &'a [&'b [u8]]) -> Result<Self, Error> {
+    fn parse(args: &'a [&'b [u8]], obeys: bool) -> Result<Self, Error> {
         let (mut args, mut trimming, mut may_create) =
             (Cursor::new(&args[2..]), Trimming::default(), true);
         let wanted = loop {
@@ -105,7 +112,7 @@ impl<'a, 'b> Addition<'a, 'b> {
                 break args.next().map_or(Ok(Wanted::Any), Wanted::parse)?;
             }
         };
-        trimming.check(false)?;
+        trimming.check(false, obeys)?;
         if args.is_empty() || !args.rest().len().is_multiple_of(2) {
             return Err(Error::Arity);
         }
@@ -124,7 +131,7 @@ impl<'a, 'b> Addition<'a, 'b> {
 }
 
 pub(super) fn xadd_class(args: &[&[u8]]) -> Class {
-    if Addition::parse(args).is_ok_and(|addition| !addition.may_create) {
+    if Addition::parse(args, false).is_ok_and(|addition| !addition.may_create) {
         Class::Decision
     } else {
         Class::Write
@@ -140,7 +147,7 @@ pub(super) fn xadd(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
             wanted,
             fields,
         },
-    ) = (args[1], Addition::parse(args)?);
+    ) = (args[1], Addition::parse(args, is_replaying(ctx))?);
     if !may_create && ctx.view.read::<Stream>(key)?.is_none() {
         ctx.reply.null();
         return Ok(());
@@ -176,7 +183,7 @@ pub(super) fn xtrim(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     let (key, mut options, mut trimming) = (args[1], Cursor::new(&args[2..]), Trimming::default());
     while trimming.read_option(&mut options)? {}
     options.finish()?;
-    trimming.check(true)?;
+    trimming.check(true, is_replaying(ctx))?;
     let outcome = ctx
         .view
         .edit::<Stream>(key)?

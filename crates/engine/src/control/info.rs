@@ -60,7 +60,7 @@ const SECTIONS: &[Section] = &[
     ("Memory", memory),
     ("Persistence", crate::persistence::commands::info),
     ("Stats", stats),
-    ("Replication", |report| report.field("role", "master")),
+    ("Replication", crate::replication::info),
     ("CPU", cpu),
     ("Holdover", holdover),
     ("Cluster", |report| report.field("cluster_enabled", 0)),

@@ -37,11 +37,13 @@ const FORMS: &[Form] = &[
 ];
 
 fn publish(engine: &Engine, reply: &mut Reply, args: &[&[u8]]) -> Result<(), Error> {
+    engine.announce_to_replicas(args);
     reply.count(engine.pubsub.publish(args[1], args[2]));
     Ok(())
 }
 
 fn spublish(engine: &Engine, reply: &mut Reply, args: &[&[u8]]) -> Result<(), Error> {
+    engine.announce_to_replicas(args);
     reply.count(
         engine
             .pubsub

@@ -14,12 +14,18 @@ use crate::{
     Engine,
     audience::Place,
     clients::{Client, Unblock},
+    replication::Quorum,
 };
+
+enum Awaited {
+    Keys(Place),
+    Replicas(Quorum),
+}
 
 pub(super) struct Wait {
     /// The one command to run again.
     retry: RequestList,
-    place: Place,
+    awaited: Awaited,
     pub deadline: Option<Millis>,
     /// The last try found nothing.
     is_unserved: bool,
@@ -35,9 +41,14 @@ pub(super) fn begin(
     request: &Incoming,
     block: Block,
 ) {
-    if let Some(wait) = wait {
-        wait.is_unserved = true;
-        return engine.waiters.stay(&wait.place);
+    if let Some(Wait {
+        awaited: Awaited::Keys(place),
+        is_unserved,
+        ..
+    }) = wait
+    {
+        *is_unserved = true;
+        return engine.waiters.stay(place);
     }
     let is_move = request
         .entry
@@ -54,20 +65,44 @@ pub(super) fn begin(
         Some(args) => retry.push(request.entry, args),
         None => retry.push(request.entry, request.args),
     }
-    // The present millisecond is partly over, so it does not count.
-    let deadline = block
-        .timeout_ms
-        .map(|timeout| (view.now() + 1).saturating_add_unsigned(timeout));
-    client.profile.lock().unblock = None;
     *wait = Some(Wait {
         retry,
-        place,
-        deadline,
-        is_unserved: true,
+        ..Wait::new(Awaited::Keys(place), client, view.now(), block.timeout_ms)
     });
 }
 
+impl Wait {
+    fn new(awaited: Awaited, client: &Client, now: Millis, timeout_ms: Option<u64>) -> Self {
+        client.profile.lock().unblock = None;
+        // The present millisecond is partly over, so it does not count.
+        let deadline = timeout_ms.map(|timeout| (now + 1).saturating_add_unsigned(timeout));
+        Self {
+            retry: RequestList::default(),
+            awaited,
+            deadline,
+            is_unserved: true,
+        }
+    }
+}
+
 impl Session {
+    /// Answers `WAIT`, at once inside a transaction.
+    pub(crate) fn await_replicas(&mut self, quorum: Quorum, timeout_ms: Option<u64>) {
+        let (count, is_reached) = self.engine.replication.tally(quorum);
+        if is_reached || self.holds_mail {
+            return self.reply.count(count);
+        }
+        self.engine.replication.start_waiting(&self.client);
+        self.wait = Some(Wait::new(
+            Awaited::Replicas(quorum),
+            &self.client,
+            self.engine.now(),
+            timeout_ms,
+        ));
+        // An acknowledgement may have come just before this client was known to wait.
+        self.try_to_end_wait();
+    }
+
     /// Ends the wait if its turn, its deadline or `CLIENT UNBLOCK` has come.
     pub(super) fn resume_wait(&mut self) {
         if self.wait.is_some() {
@@ -81,11 +116,22 @@ impl Session {
         let now = self.engine.clock.now();
         let is_late = wait.deadline.is_some_and(|deadline| now >= deadline);
         let unblock = self.client.profile.lock().unblock.take();
-        let is_served =
-            unblock.is_none() && self.engine.waiters.has_turn(&wait.place) && self.retry();
+        let (acknowledged, is_served) = match &wait.awaited {
+            Awaited::Keys(place) => (
+                None,
+                unblock.is_none() && self.engine.waiters.has_turn(place) && self.retry(),
+            ),
+            Awaited::Replicas(quorum) => {
+                let (count, is_reached) = self.engine.replication.tally(*quorum);
+                (Some(count), is_reached)
+            }
+        };
         match unblock {
+            None if !is_served && !is_late => return,
+            None | Some(Unblock::Timeout) if let Some(count) = acknowledged => {
+                self.reply.count(count)
+            }
             None if is_served => {}
-            None if !is_late => return,
             None | Some(Unblock::Timeout) => self.reply.null_array(),
             Some(Unblock::Error) => self.fail(
                 "",
@@ -116,8 +162,10 @@ impl Session {
     }
 
     pub(super) fn end_wait(&mut self) {
-        if let Some(wait) = self.wait.take() {
-            self.engine.waiters.leave(&wait.place);
+        match self.wait.take().map(|wait| wait.awaited) {
+            Some(Awaited::Keys(place)) => self.engine.waiters.leave(&place),
+            Some(Awaited::Replicas(_)) => self.engine.replication.stop_waiting(&self.client),
+            None => {}
         }
     }
 }

@@ -6,10 +6,10 @@ mod blocking;
 mod dispatch;
 mod gate;
 mod input;
-mod requests;
+pub(crate) mod requests;
 pub(crate) mod subscribe;
 pub(crate) mod transaction;
-mod unknown;
+pub(crate) mod unknown;
 
 use std::{sync::Arc, task::Waker};
 
@@ -28,6 +28,7 @@ use crate::{
     Engine, Peer, Refusal, Settings,
     audience::Which,
     clients::{Activity, Client, OutputGauge},
+    replication::Introduction,
     stats::Tally,
 };
 
@@ -77,6 +78,8 @@ pub struct Session {
     /// Set while the output is in the middle of a reply, where no message may go.
     holds_mail: bool,
     wait: Option<Wait>,
+    /// What it has said with `REPLCONF`.
+    pub(crate) introduction: Option<Box<Introduction>>,
     output_gauge: OutputGauge,
     until_sample: u32,
     last_active: Millis,
@@ -110,6 +113,7 @@ impl Session {
             is_caching_flipped: false,
             holds_mail: false,
             wait: None,
+            introduction: None,
             output_gauge: OutputGauge::default(),
             until_sample: fastrand::u32(..input::SAMPLE_PERIOD),
             last_active: client.connected_at,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use holdover_keyspace::KeyHash;
+use holdover_keyspace::{KeyHash, Keyspace, Stripes};
 use holdover_resp::Reply;
 use smallvec::SmallVec;
 
@@ -25,6 +25,16 @@ impl<'a> Incoming<'a> {
     #[inline]
     pub fn name(&self) -> &'static str {
         self.entry.map_or("", |entry| entry.name)
+    }
+
+    /// `stripes`, and those that it needs locked.
+    pub fn add_stripes(&self, keyspace: &Keyspace, stripes: Stripes) -> Stripes {
+        if self.entry.is_some_and(|entry| entry.flags.locks_all) {
+            return Stripes::ALL;
+        }
+        self.keys()
+            .map(|key| keyspace.hash(key))
+            .fold(stripes, Stripes::with)
     }
 
     /// The keys that it names.

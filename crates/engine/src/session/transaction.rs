@@ -219,14 +219,12 @@ impl Session {
     }
 
     fn stripes_for(&self, requests: &[Kept]) -> Stripes {
-        let requests = || requests.iter().map(Kept::request);
-        if requests().any(|request| request.entry.is_some_and(|entry| entry.flags.locks_all)) {
-            return Stripes::ALL;
-        }
-        let watched = self.watched.keys().map(|(_, key)| &**key);
-        let keys = requests().flat_map(|request| request.keys()).chain(watched);
-        keys.map(|key| self.engine.keyspace.hash(key))
-            .fold(Stripes::NONE, Stripes::with)
+        let keyspace = &self.engine.keyspace;
+        let watched = self.watched.keys().map(|(_, key)| keyspace.hash(key));
+        let watched = watched.fold(Stripes::NONE, Stripes::with);
+        requests.iter().fold(watched, |stripes, kept| {
+            kept.request().add_stripes(keyspace, stripes)
+        })
     }
 
     /// A key or field that expired unnoticed has changed too, on a replica as well.

@@ -39,7 +39,7 @@ impl Session {
 }
 
 /// Answers as a server with no functions and no modules would, or says why it cannot.
-pub(super) fn answer(args: &[&[u8]], reply: &mut Reply) -> Result<(), Error> {
+pub(crate) fn answer(args: &[&[u8]], reply: &mut Reply) -> Result<(), Error> {
     let starts_with = |name, subcommand| matches!(args, [first, second, ..] if is(first, name) && is(second, subcommand));
     if starts_with("function", "list") || starts_with("module", "list") {
         reply.array(0);

@@ -2,6 +2,7 @@
 
 mod alarms;
 mod disk;
+mod replication;
 mod stop;
 
 use std::sync::Arc;
@@ -65,6 +66,9 @@ impl Node {
         if node.engine.settings().dir.is_some() {
             node.spawn("sync", Stop::default(), disk::sync)?;
             node.spawn("snapshot", Stop::default(), disk::snapshot)?;
+        }
+        if node.engine.settings().upstream.is_none() {
+            node.spawn("replication", Stop::default(), replication::run)?;
         }
         Ok(node)
     }
