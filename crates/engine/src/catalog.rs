@@ -77,11 +77,8 @@ const FAMILIES: &[&[Entry]] = &[
     control::publish::COMMANDS,
     control::server::COMMANDS,
     crate::persistence::commands::COMMANDS,
-<<<<<<< Updated upstream
     crate::operator::command::COMMANDS,
-=======
     crate::replication::COMMANDS,
->>>>>>> Stashed changes
     session::subscribe::COMMANDS,
     session::transaction::COMMANDS,
 ];
