@@ -1,6 +1,7 @@
 //! The `holdover` binary: the server, the sidecar and their tools.
 
 mod config;
+mod http;
 mod logging;
 mod memory;
 mod net;

@@ -14,6 +14,7 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
+use crate::http::Http;
 use crate::memory;
 use crate::net::{self, Listener, Workers};
 
@@ -31,8 +32,9 @@ pub fn run(mut settings: Settings) -> Result<()> {
     abort_on_panic();
     fit_descriptor_limit(&mut settings)?;
     let listeners = Listener::bind_all(&settings)?;
+    let http = Http::prepare(&settings)?;
     let node = Node::start(settings)?;
-    let served = serve(node.engine(), listeners);
+    let served = serve(node.engine(), listeners, http);
     let closed = node.close();
     served?;
     closed?;
@@ -40,8 +42,9 @@ pub fn run(mut settings: Settings) -> Result<()> {
     Ok(())
 }
 
-fn serve(engine: &Arc<Engine>, listeners: Vec<Listener>) -> Result<()> {
+fn serve(engine: &Arc<Engine>, listeners: Vec<Listener>, http: Http) -> Result<()> {
     net::check_exposure(&listeners, &engine.settings())?;
+    let _http = http.start(engine)?;
     let mut poll = Poll::new()?;
     let _signals = watch_for_stop(&poll, engine)?;
     let mut workers = Workers::start(engine)?;

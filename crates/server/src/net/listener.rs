@@ -51,11 +51,11 @@ impl Listener {
     pub fn bind_all(settings: &Settings) -> Result<Vec<Self>> {
         let mut listeners = Vec::new();
         if let Some(port) = settings.tcp_port() {
-            listeners.extend(Self::bind_port(settings, port, None)?);
+            listeners.extend(Self::bind_port(&settings.bind, port, None)?);
         }
         if settings.tls_port != 0 {
             let tls = Some(tls::configure(settings)?);
-            listeners.extend(Self::bind_port(settings, settings.tls_port, tls)?);
+            listeners.extend(Self::bind_port(&settings.bind, settings.tls_port, tls)?);
         }
         if let Some(path) = &settings.unixsocket {
             let listener = Self::bind_unix(path, settings.unixsocketperm);
@@ -69,14 +69,14 @@ impl Listener {
         Ok(listeners)
     }
 
-    /// Binds `port` on each address of the `bind` setting.
-    fn bind_port(
-        settings: &Settings,
+    /// Binds `port` on each address, as the `bind` setting spells them.
+    pub fn bind_port(
+        addresses: &[String],
         port: u16,
         tls: Option<Arc<ServerConfig>>,
     ) -> Result<Vec<Self>> {
         let mut listeners = Vec::new();
-        for word in &settings.bind {
+        for word in addresses {
             let host = word.strip_prefix('-').unwrap_or(word);
             let is_optional = host != word;
             match resolve(host, port).and_then(|address| Ok((bind_tcp(address)?, address))) {
@@ -121,6 +121,11 @@ impl Listener {
             fs::set_permissions(path, Permissions::from_mode(permissions))?;
         }
         Ok(listener)
+    }
+
+    /// Another handle on a TCP listener, for a server that does its own accepting.
+    pub fn to_tcp(&self) -> io::Result<std::net::TcpListener> {
+        self.socket.try_clone().map(Into::into)
     }
 
     /// Lets clients connect.

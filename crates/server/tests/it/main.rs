@@ -2,6 +2,7 @@
 
 mod connections;
 mod lifecycle;
+mod operator;
 mod settings;
 mod storage;
 mod tls;
