@@ -1,7 +1,6 @@
 //! The subcommands. Each is a variant here, and a module beside this one if it needs more.
 
 mod check;
-
 mod node;
 mod readiness;
 mod show;
