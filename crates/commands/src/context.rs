@@ -137,6 +137,11 @@ impl<'a, 'k> Context<'a, 'k> {
         self.has_changed = true;
     }
 
+    /// Reports that commands run on this one's behalf wrote, and recorded their own effects.
+    pub fn changed_by_others(&mut self) {
+        (self.has_changed, self.has_propagated) = (true, true);
+    }
+
     /// Records `args` in place of the running command. Effects must not depend on chance or on
     /// the time. It may be called more than once.
     #[inline]

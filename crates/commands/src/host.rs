@@ -5,6 +5,7 @@ use std::sync::Arc;
 use holdover_keyspace::View;
 use holdover_resp::Reply;
 
+use crate::script::Busy;
 use crate::{Command, Context, Effects, Event, Outcome, Scripts};
 
 /// Hears of changes, for `WATCH`, tracking, waiters and notifications, and serves scripts.
@@ -23,6 +24,13 @@ pub trait Host {
 
     /// The known scripts.
     fn scripts(&self) -> &Arc<Scripts>;
+
+    /// A script has become busy without having written. If this returns true, it stops with no
+    /// reply, and the host must run it again on a thread that may be held up, keeping `busy`.
+    fn take_over_script(&mut self, busy: Busy) -> bool {
+        drop(busy);
+        false
+    }
 }
 
 /// A command that a script calls, with every stripe locked.
@@ -38,6 +46,8 @@ pub struct Call<'a, 'k> {
     pub command: Option<&'static Command>,
     /// The name and the arguments.
     pub args: &'a [&'a [u8]],
+    /// Whether the script declared that it may write past `maxmemory`.
+    pub allows_oom: bool,
 }
 
 impl Call<'_, '_> {

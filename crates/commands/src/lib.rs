@@ -40,6 +40,9 @@ pub use keys::{KeyPositions, Keys};
 pub use script::Scripts;
 pub use table::Table;
 
+/// The version of Redis that holdover presents itself as. Clients choose what to send by it.
+pub const REDIS_VERSION: &str = "7.4.0";
+
 /// Every family of commands, under its heading in the docs.
 pub const FAMILIES: &[(&str, &[Command])] = &[
     ("Keys", key::COMMANDS),
@@ -54,6 +57,8 @@ pub const FAMILIES: &[(&str, &[Command])] = &[
     ("Sorted sets", sorted_set::COMMANDS),
     ("Streams", stream::COMMANDS),
     ("Bitmaps", bitmap::COMMANDS),
+    #[cfg(feature = "lua")]
+    ("Scripts", script::commands::COMMANDS),
 ];
 
 /// Every data command.

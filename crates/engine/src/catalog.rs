@@ -100,3 +100,6 @@ pub(crate) static CATALOG: LazyLock<Table<Entry>> = LazyLock::new(|| {
     let own = FAMILIES.iter().flat_map(|family| family.iter().copied());
     data.chain(own).map(|entry| (entry.name, entry)).collect()
 });
+
+#[cfg(test)]
+mod docs;

@@ -170,6 +170,11 @@ impl Engine {
         self.attention
             .set(Attention::JOURNAL, self.persistence.wants_effects());
         self.clients.apply(settings);
+        self.scripts.set_limits(holdover_commands::script::Limits {
+            memory: settings.script_memory,
+            busy_after: settings.busy_reply_threshold,
+            stop_after: settings.script_time_limit,
+        });
         self.wake_maintenance();
     }
 
@@ -186,6 +191,10 @@ impl Engine {
     }
 
     pub(crate) fn request_shutdown_saving(&self, saves: Option<bool>) {
+        // A script that has written runs on, and the shutdown waits for it.
+        if self.scripts.is_busy() {
+            _ = self.scripts.kill();
+        }
         let wakers = {
             let mut shutdown = self.shutdown.lock();
             shutdown.is_requested = true;

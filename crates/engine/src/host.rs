@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use holdover_commands::{
     Block, Call, Command, Context, Effects, Error, Event, EventClass, Host, Outcome, Scripts, args,
+    script::Busy,
 };
 use holdover_keyspace::{DATABASES, View};
 use holdover_resp::Reply;
@@ -27,6 +28,9 @@ pub(crate) struct EngineHost<'e> {
     pub tracks_reads: bool,
     /// Data has changed.
     pub has_written: bool,
+    /// A slow script may be stopped, and then leaves this for whoever runs it again.
+    pub may_rerun_script: bool,
+    pub stopped_script: Option<Busy>,
     /// Changed keys that blocked clients wait for.
     awaited: Vec<(usize, Box<[u8]>)>,
 }
@@ -42,6 +46,8 @@ impl<'e> EngineHost<'e> {
             attention,
             tracks_reads: false,
             has_written: false,
+            may_rerun_script: false,
+            stopped_script: None,
             awaited: Vec::new(),
         }
     }
@@ -196,7 +202,8 @@ impl<'e> EngineHost<'e> {
         };
         if command.flags.writes {
             // As in Redis, a script that has begun to write is not stopped halfway for memory.
-            let is_memory_full = !self.has_written && self.engine.keyspace.is_over_limit();
+            let is_memory_full =
+                !self.has_written && !call.allows_oom && self.engine.keyspace.is_over_limit();
             let bytes = call.args.iter().map(|arg| arg.len()).sum();
             self.engine
                 .check_write(Demand::of(command, bytes), is_memory_full)?;
@@ -243,6 +250,11 @@ impl Host for EngineHost<'_> {
         if let Err(error) = self.try_call(&mut call) {
             error.write(&Error::quote(call.args[0]).to_lowercase(), call.reply);
         }
+    }
+
+    fn take_over_script(&mut self, busy: Busy) -> bool {
+        self.stopped_script = self.may_rerun_script.then_some(busy);
+        self.may_rerun_script
     }
 
     fn scripts(&self) -> &Arc<Scripts> {

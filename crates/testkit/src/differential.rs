@@ -35,6 +35,12 @@ fn from_environment(name: &str) -> Option<u64> {
     Some(std::env::var(name).ok()?.parse().expect("a number"))
 }
 
+/// The families to check: all, or the one that `DIFFERENTIAL_FAMILY` names.
+pub fn families() -> &'static [Family] {
+    std::env::var("DIFFERENTIAL_FAMILY")
+        .map_or(FAMILIES, |name| std::slice::from_ref(Family::named(&name)))
+}
+
 fn words(words: &[&[u8]]) -> Args {
     words.iter().map(|word| word.to_vec()).collect()
 }

@@ -18,17 +18,12 @@ fn in_database<R>(ctx: &mut Context, db: usize, job: impl FnOnce(&mut Context) -
     result
 }
 
-fn put(
-    ctx: &mut Context,
-    db: usize,
-    key: &[u8],
-    (stored, deadline): (Stored, Option<Millis>),
-    event: &'static str,
-) {
-    in_database(ctx, db, |ctx| {
-        ctx.view.insert(key, stored, deadline);
-        ctx.changed(key, Event::generic(event));
-    });
+fn put(ctx: &mut Context, db: usize, key: &[u8], (stored, deadline): (Stored, Option<Millis>)) {
+    in_database(ctx, db, |ctx| ctx.view.insert(key, stored, deadline));
+}
+
+fn announce(ctx: &mut Context, db: usize, key: &[u8], event: &'static str) {
+    in_database(ctx, db, |ctx| ctx.changed(key, Event::generic(event)));
 }
 
 /// Moves the value under `from` to `to` in `db`, and says whether there was one.
@@ -42,8 +37,9 @@ fn relocate(
     let Some(value) = ctx.view.take(from) else {
         return false;
     };
+    put(ctx, db, to, value);
     ctx.changed(from, Event::generic(events[0]));
-    put(ctx, db, to, value, events[1]);
+    announce(ctx, db, to, events[1]);
     true
 }
 
@@ -104,7 +100,8 @@ pub fn copy(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
         .map(|item| (item.to_stored(), item.deadline()));
     ctx.reply.integer(value.is_some().into());
     if let Some(value) = value {
-        put(ctx, db, to, value, "copy_to");
+        put(ctx, db, to, value);
+ announce(ctx, db, to, "copy_to");
     }
     Ok(())
 }

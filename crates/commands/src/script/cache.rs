@@ -40,6 +40,12 @@ impl Sha {
     }
 }
 
+impl std::fmt::Display for Sha {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.escape_ascii().fmt(out)
+    }
+}
+
 /// How long a script is remembered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retention {
@@ -53,7 +59,7 @@ pub enum Retention {
 pub struct Script {
     sha: Sha,
     body: Arc<[u8]>,
-    pub(super) shebang: Option<Shebang>,
+    shebang: Option<Shebang>,
     was_used: AtomicBool,
     is_pinned: AtomicBool,
 }
@@ -82,6 +88,16 @@ impl Script {
     /// Whether its first line has the `no-writes` flag.
     pub fn is_read_only(&self) -> bool {
         self.shebang.is_some_and(|shebang| shebang.no_writes)
+    }
+
+    /// Whether it has a shebang without the `no-writes` flag.
+    pub fn declares_writes(&self) -> bool {
+        self.shebang.is_some_and(|shebang| !shebang.no_writes)
+    }
+
+    /// Whether its first line has the `allow-oom` flag.
+    pub fn allows_oom(&self) -> bool {
+        self.shebang.is_some_and(|shebang| shebang.allows_oom)
     }
 
     fn bytes(&self) -> usize {
@@ -115,6 +131,11 @@ impl Cache {
             script.is_pinned.store(true, Relaxed);
         }
         Some(script.used())
+    }
+
+    #[cfg(feature = "lua")]
+    pub fn len(&self) -> usize {
+        self.by_sha.len()
     }
 
     pub fn list(&self) -> Vec<Arc<Script>> {

@@ -1,19 +1,32 @@
-//! Lua scripts.
+//! Lua scripts. Without the `lua` feature they can be remembered, but not run.
 
 mod cache;
+#[cfg(feature = "lua")]
+pub(crate) mod commands;
+#[cfg(feature = "lua")]
+mod lua;
 mod shebang;
+mod watch;
 
-pub use cache::{Retention, Script, Sha};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
 
 use crate::Error;
 use cache::Cache;
-use parking_lot::RwLock;
-use std::sync::Arc;
+pub use cache::{Retention, Script, Sha};
+use watch::Watch;
+pub use watch::{Busy, Limits};
 
-/// The scripts that a server knows.
+/// The scripts that a server knows, and the state of the one that runs.
 #[derive(Default)]
 pub struct Scripts {
     cache: RwLock<Cache>,
+    watch: Watch,
+    limits: Mutex<Limits>,
+    /// Made when it is first needed.
+    #[cfg(feature = "lua")]
+    interpreter: Mutex<Option<lua::Interpreter>>,
 }
 
 impl Scripts {
@@ -39,5 +52,23 @@ impl Scripts {
     /// Forgets every script.
     pub fn flush(&self) {
         *self.cache.write() = Cache::default();
+        #[cfg(feature = "lua")]
+        drop(self.interpreter.try_lock().and_then(|mut idle| idle.take()));
+    }
+
+    /// Sets the limits for scripts that start from now on.
+    pub fn set_limits(&self, limits: Limits) {
+        *self.limits.lock() = limits;
+    }
+
+    /// Whether a script has run for longer than [`Limits::busy_after`], holding every stripe.
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.watch.is_busy()
+    }
+
+    /// Stops the running script, unless it has written. It takes no lock.
+    pub fn kill(&self) -> Result<(), Error> {
+        self.watch.kill()
     }
 }

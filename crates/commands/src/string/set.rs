@@ -8,6 +8,7 @@ use crate::args::{self, Cursor, Timing};
 use crate::{Class, Context, Error, Event, KeyPositions, Keys, key};
 
 const SET: Event = Event::string("set");
+const EXPIRE: Event = Event::generic("expire");
 
 pub const SET_CLASS: Class = Class::ByArguments(
     |args| class_of(Options::parse(Cursor::new(&args[3..]), Accepts::Set)),
@@ -43,14 +44,19 @@ fn class_of(options: Result<Options, Error>) -> Class {
 /// Writes a string, and records it with an absolute deadline.
 #[inline]
 pub fn store(ctx: &mut Context, key: &[u8], text: &[u8], ttl: Ttl, event: Event) {
+    let expire = matches!(ttl, Ttl::Until(_)).then_some(EXPIRE);
+    store_announcing(ctx, key, text, ttl, [Some(event), expire]);
+}
+
+#[inline(always)]
+fn store_announcing(ctx: &mut Context, key: &[u8], text: &[u8], ttl: Ttl, events: [Option<Event>; 2]) {
     if matches!(ttl, Ttl::Until(deadline) if ctx.view.has_passed(deadline)) {
         key::delete(ctx, key);
         return;
     }
     ctx.view.set_text(key, text, ttl);
-    ctx.changed(key, event);
-    if matches!(ttl, Ttl::Until(_)) {
-        ctx.changed(key, Event::generic("expire"));
+    for event in events.into_iter().flatten() {
+        ctx.changed(key, event);
     }
     if !ctx.effects.is_recording() {
         return;
@@ -130,8 +136,10 @@ fn store_all(ctx: &mut Context, pairs: Pairs, options: &Options) -> Result<bool,
             return Ok(false);
         }
     }
+    // Redis gives these two events in the other order than for `SET`.
+    let events = [matches!(ttl, Ttl::Until(_)).then_some(EXPIRE), Some(SET)];
     for [key, text] in pairs {
-        store(ctx, key, text, ttl, SET);
+        store_announcing(ctx, key, text, ttl, events);
     }
     Ok(true)
 }

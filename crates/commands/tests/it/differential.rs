@@ -4,7 +4,7 @@ use holdover_commands::Effects;
 use holdover_keyspace::{Clock, Expiry};
 use holdover_resp::Protocol;
 use holdover_testkit::Value;
-use holdover_testkit::differential::{Target, compare, display, dump, reference};
+use holdover_testkit::differential::{Target, compare, display, dump, families, reference};
 use holdover_testkit::generate::{Args, FAMILIES, Family};
 
 use crate::local::Local;
@@ -75,14 +75,10 @@ impl Target for Checked {
     }
 }
 
-/// `DIFFERENTIAL_FAMILY` picks one family.
 fn check_families(seed: u64, protocol: Protocol) {
-    match std::env::var("DIFFERENTIAL_FAMILY") {
-        Ok(name) => check(Family::named(&name), seed, protocol),
-        Err(_) => FAMILIES
-            .iter()
-            .for_each(|family| check(family, seed, protocol)),
-    }
+    families()
+        .iter()
+        .for_each(|family| check(family, seed, protocol));
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use holdover_commands::testing::Harness;
 use holdover_commands::{Call, Event, Host, Scripts};
 use holdover_keyspace::Clock;
-use holdover_testkit::differential::{display, reference};
-use holdover_testkit::generate::{FAMILIES, Family, Rng};
+use holdover_testkit::differential::{display, families, reference};
+use holdover_testkit::generate::{Family, Rng};
 
 const COMMANDS_PER_FAMILY: usize = 1_500;
 
@@ -77,8 +77,5 @@ fn check(family: &Family) {
 
 #[test]
 fn events_match_redis() {
-    match std::env::var("DIFFERENTIAL_FAMILY") {
-        Ok(name) => check(Family::named(&name)),
-        Err(_) => FAMILIES.iter().for_each(check),
-    }
+    families().iter().for_each(check);
 }

@@ -5,3 +5,4 @@ mod differential;
 mod events;
 mod expired_keys;
 mod local;
+mod scripts;

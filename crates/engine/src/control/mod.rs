@@ -10,6 +10,7 @@ pub(crate) mod publish;
 pub(crate) mod server;
 mod tracking;
 
+use holdover_commands::REDIS_VERSION;
 use holdover_commands::{
     Error,
     subcommand::{self, Subcommand},
@@ -17,9 +18,6 @@ use holdover_commands::{
 use holdover_resp::Reply;
 
 use crate::{Session, catalog::SessionHandler};
-
-/// The Redis whose commands holdover has. Clients choose what to send by it.
-const REDIS_VERSION: &str = "7.4.0";
 
 /// One form of a session's command.
 pub(crate) type Form = Subcommand<SessionHandler>;

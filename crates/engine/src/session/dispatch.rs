@@ -53,6 +53,7 @@ impl Session {
         }
         let mut host = EngineHost::new(engine, Some(&self.client), &mut self.effects);
         host.tracks_reads = self.tracks_reads();
+        host.may_rerun_script = command.flags.locks_all && self.settings.upstream.is_none();
         let outcome = if command.flags.blocking {
             let (outcome, block) =
                 host.run_blocking(&mut view, &mut self.reply, &mut self.effects, command, args);
@@ -73,6 +74,10 @@ impl Session {
         host.finish(&mut view, &mut self.effects);
         self.has_written |= host.has_written;
         self.tally.count_command(outcome.failed);
+        if let Some(busy) = host.stopped_script {
+            drop(view);
+            self.rerun_script(command, request, busy);
+        }
     }
 
     /// Runs any request that is not a data command.

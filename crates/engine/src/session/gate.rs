@@ -27,7 +27,7 @@ pub(crate) struct Gate {
     /// When a request that was put off is to be offered again, at the latest.
     pub stalled_until: Option<Millis>,
     /// The session is in no state that a data command must be checked against.
-    is_open: bool,
+    pub is_open: bool,
     /// The present request was held back for blocked clients; that happens only once.
     held_until: Option<Millis>,
     /// Monitors have seen the present request.
@@ -75,6 +75,7 @@ impl Session {
             && !(self.gate.is_shown
                 || self.is_caching_flipped
                 || self.is_monitor
+                || self.engine.scripts.is_busy()
                 || self.is_resp2_subscriber());
         flow
     }
@@ -97,6 +98,9 @@ impl Session {
     fn screen(&mut self, request: &Incoming) -> Flow {
         if let Err(error) = self.check(request) {
             self.reject(request.name(), error);
+            return Flow::Done;
+        }
+        if self.engine.scripts.is_busy() && self.answer_while_busy(request) {
             return Flow::Done;
         }
         if let Some(until) = self

@@ -25,6 +25,7 @@ impl Session {
         self.refresh_settings();
         self.last_active = self.engine.clock.now();
         self.gate.stalled_until = None;
+        self.gate.is_open &= !self.engine.scripts.is_busy();
         let mut batch = Batch::new();
         let mut consumed = 0;
         while consumed < input.len() && self.wants_input() {

@@ -3,6 +3,7 @@
 //! A request goes from [`input`] through [`gate`] to [`dispatch`], which runs it.
 
 mod blocking;
+mod busy;
 mod dispatch;
 mod gate;
 mod input;
@@ -80,6 +81,7 @@ pub struct Session {
     wait: Option<Wait>,
     /// What it has said with `REPLCONF`.
     pub(crate) introduction: Option<Box<Introduction>>,
+    rerun: Option<busy::Rerun>,
     output_gauge: OutputGauge,
     until_sample: u32,
     last_active: Millis,
@@ -114,6 +116,7 @@ impl Session {
             holds_mail: false,
             wait: None,
             introduction: None,
+            rerun: None,
             output_gauge: OutputGauge::default(),
             until_sample: fastrand::u32(..input::SAMPLE_PERIOD),
             last_active: client.connected_at,
@@ -141,6 +144,7 @@ impl Session {
             .stalled_until
             .take_if(|until| *until <= self.engine.clock.now());
         self.resume_wait();
+        self.collect_rerun();
         if self
             .idle_deadline()
             .is_some_and(|deadline| self.engine.clock.now() >= deadline)
@@ -194,13 +198,16 @@ impl Session {
     /// Whether input would be looked at now. It is not while a command blocks or output piles up.
     #[inline]
     pub fn wants_input(&self) -> bool {
-        self.reply.len() < OUTPUT_PAUSE_BYTES && self.wait.is_none() && !self.is_closing()
+        self.reply.len() < OUTPUT_PAUSE_BYTES
+            && self.wait.is_none()
+            && self.rerun.is_none()
+            && !self.is_closing()
     }
 
     /// Whether a request that was put off will be answered soon. Blocking pops do not count.
     #[inline]
     pub fn owes_replies(&self) -> bool {
-        self.gate.stalled_until.is_some()
+        self.gate.stalled_until.is_some() || self.rerun.is_some()
     }
 
     /// Whether it waits in a blocking command.

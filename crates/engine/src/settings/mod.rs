@@ -50,6 +50,7 @@ pub struct Settings {
     pub maxmemory_policy: Option<Policy>,
     pub busy_reply_threshold: Duration,
     pub script_memory: usize,
+    pub script_time_limit: Duration,
 
     /// `None` keeps nothing on disk.
     pub dir: Option<PathBuf>,
@@ -227,6 +228,7 @@ impl Default for Settings {
             maxmemory_policy: None,
             busy_reply_threshold: Duration::from_secs(5),
             script_memory: 256 * MIB,
+            script_time_limit: Duration::from_secs(60),
             dir: Some("./holdover-data".into()),
             dbfilename: "dump.rdb".into(),
             appendonly: true,

@@ -137,7 +137,8 @@ pub static ROWS: &[Row] = &[
     row!("maxmemory-policy", maxmemory_policy, One<Given<PolicyName>>, "Which keys go when memory is full: Redis's names, or allkeys-s3fifo (the default with an upstream)").live()
         .shown(|settings| settings.eviction_policy().name().into()),
     row!("busy-reply-threshold", busy_reply_threshold, One<Milliseconds>, "Time after which a running script makes other clients get BUSY").live().alias("lua-time-limit"),
-    row!("script-memory", script_memory, One<Size>, "Memory that scripts may use").live(),
+    row!("script-memory", script_memory, One<Size>, "Memory that a script may use").live(),
+    row!("script-time-limit", script_time_limit, One<Milliseconds>, "Time after which a script is stopped with an error").live(),
 
     row!("dir", dir, One<Folder>, "Data folder, for one process at a time"),
     row!("dbfilename", dbfilename, One<FileName>, "Name of the RDB file in the data folder"),

@@ -1,8 +1,10 @@
 //! Tests through the real binary.
 
 mod connections;
+mod differential;
 mod lifecycle;
 mod operator;
+mod scripts;
 mod settings;
 mod storage;
 mod tls;

@@ -17,6 +17,7 @@ mod form;
 mod hashes;
 mod keys;
 mod lists;
+mod scripts;
 mod sets;
 mod slots;
 mod sorted_sets;
@@ -51,6 +52,7 @@ pub struct Family {
 /// Every family.
 pub const FAMILIES: &[Family] = &[
     keys::FAMILY,
+    scripts::FAMILY,
     strings::FAMILY,
     bitmaps::FAMILY,
     sorted_sets::FAMILY,
