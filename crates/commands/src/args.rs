@@ -105,16 +105,12 @@ impl Timing {
     /// The timing that this option names, if it names one.
     #[inline]
     pub fn named(option: &[u8]) -> Option<Self> {
-        let names = [
-            ("ex", Self::Ex),
-            ("px", Self::Px),
-            ("exat", Self::ExAt),
-            ("pxat", Self::PxAt),
-        ];
-        names
-            .into_iter()
-            .find(|(name, _)| is(option, name))
-            .map(|(_, timing)| timing)
+        match option {
+            [b'e' | b'E', b'x' | b'X'] => Some(Self::Ex),
+            [b'p' | b'P', b'x' | b'X'] => Some(Self::Px),
+            _ if is(option, "exat") => Some(Self::ExAt),
+            _ => is(option, "pxat").then_some(Self::PxAt),
+        }
     }
 
     /// The deadline that `number` means, unless that overflows.
@@ -136,7 +132,7 @@ impl Timing {
     }
 
     /// The deadline that `arg` means as an option of `SET`, where it must be positive.
-    #[inline]
+    #[inline(always)]
     pub fn positive_deadline(self, arg: &[u8], now: Millis) -> Result<Millis, Error> {
         match integer(arg)? {
             ..=0 => Err(Error::InvalidExpiry),
@@ -158,6 +154,7 @@ impl<'a, 'b> Cursor<'a, 'b> {
     }
 
     /// The next argument, which must be there.
+    #[inline]
     pub fn value(&mut self) -> Result<&'b [u8], Error> {
         self.next().ok_or(Error::Syntax)
     }

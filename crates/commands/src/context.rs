@@ -97,7 +97,7 @@ impl<'a, 'k> Context<'a, 'k> {
     ///
     /// A command that changed data is recorded as it was given, unless it
     /// [propagated](Self::propagate) something else.
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self, command: &Command, args: &[&[u8]]) -> Outcome {
         (self.has_changed, self.has_propagated) = (false, false);
         let start = self.reply.len();
@@ -122,7 +122,7 @@ impl<'a, 'k> Context<'a, 'k> {
     }
 
     /// Reports a real change to `key`. Call it after the change.
-    #[inline]
+    #[inline(always)]
     pub fn changed(&mut self, key: &[u8], event: Event) {
         self.has_changed = true;
         self.drain_notices();
@@ -175,7 +175,7 @@ impl<'a, 'k> Context<'a, 'k> {
 
     /// Turns what the keyspace did by itself (expiry, eviction) into effects and events.
     /// [`run`](Self::run) does this; call it after using the view directly.
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self) {
         self.drain_notices();
         if !self.emptied.is_empty() {

@@ -53,7 +53,7 @@ impl<'e> EngineHost<'e> {
     }
 
     /// Runs a command that may not wait.
-    #[inline]
+    #[inline(always)]
     pub fn run(
         &mut self,
         view: &mut View,
@@ -82,7 +82,7 @@ impl<'e> EngineHost<'e> {
         (outcome, block)
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, view: &mut View, command: &Command, args: &[&[u8]], outcome: Outcome) {
         self.has_written |= outcome.changed;
         if (self.tracks_reads || self.attention.has_any(Attention::NOTIFICATIONS))
@@ -107,7 +107,7 @@ impl<'e> EngineHost<'e> {
     }
 
     /// Reports what the keyspace did by itself while the view was used directly.
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self, view: &mut View, effects: &mut Effects) {
         if view.has_notices() {
             Context::new(view, &mut Reply::default(), effects, self).settle();
@@ -115,7 +115,7 @@ impl<'e> EngineHost<'e> {
     }
 
     /// Wakes waiters, and hands the effects to the journal and the replicas as one record.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, view: &mut View, effects: &mut Effects) {
         if !self.awaited.is_empty() {
             self.offer_to_waiters(view);

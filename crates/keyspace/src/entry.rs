@@ -14,7 +14,7 @@ use std::ptr::{self, NonNull};
 use std::slice;
 
 use crate::Millis;
-use crate::prefetch::prefetch;
+use crate::prefetch::{Address, prefetch};
 use crate::value::Value;
 
 const DEADLINE_BITS: u32 = 44;
@@ -183,7 +183,7 @@ impl Entry {
     }
 
     /// Where the key starts and ends, and the length of the text after it.
-    #[inline]
+    #[inline(always)]
     fn extent(&self) -> (usize, usize, usize) {
         match self.sizes() {
             None => (
@@ -199,7 +199,7 @@ impl Entry {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn layout(&self) -> Layout {
         let (_, key_end, text_len) = self.extent();
         let capacity = self
@@ -215,7 +215,7 @@ impl Entry {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self) -> &[u8] {
         let (start, end, _) = self.extent();
         // SAFETY: `new` copied the key there.
@@ -223,7 +223,7 @@ impl Entry {
     }
 
     /// The text of a string, or a placeholder's note; empty for a collection.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self) -> &[u8] {
         let (_, start, len) = self.extent();
         // SAFETY: the first `len` bytes of the payload are always initialised.
@@ -274,7 +274,7 @@ impl Entry {
     }
 
     /// Sets the text's length if the allocation suits it. New bytes are the caller's to write.
-    #[inline]
+    #[inline(always)]
     fn try_set_len(&mut self, len: usize) -> bool {
         if self.has(OBJECT | PLACEHOLDER) {
             return false;
@@ -298,7 +298,7 @@ impl Entry {
     }
 
     /// Replaces a string in place, if the allocation suits the new one.
-    #[inline]
+    #[inline(always)]
     pub fn try_overwrite(&mut self, text: &[u8]) -> bool {
         let suits = self.try_set_len(text.len());
         if suits {
@@ -321,7 +321,7 @@ impl Entry {
         suits
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn deadline(&self) -> Option<Millis> {
         match self.sizes() {
             None => Some(self.head().word & NARROW_NEVER)
@@ -359,7 +359,7 @@ impl Entry {
     }
 
     /// The last millisecond in which the key and all its fields are sure to be live.
-    #[inline]
+    #[inline(always)]
     pub fn due(&self) -> Millis {
         let own = self.deadline().unwrap_or(Millis::MAX);
         self.value()
@@ -414,7 +414,7 @@ impl Entry {
     }
 
     /// The memory that the entry takes, rounded as allocators round: four sizes to a doubling.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> usize {
         let size = self.layout().size();
         let step = (1usize << size.ilog2() >> 2).clamp(16, 4096);
@@ -428,11 +428,9 @@ impl Entry {
         prefetch(self.at(63));
     }
 
-    /// As `prefetch`, and far enough to cover a short value.
     #[inline]
-    pub fn prefetch_with_value(&self) {
-        self.prefetch();
-        prefetch(self.at(111));
+    pub fn address(&self) -> Address {
+        Address::of(self.at(0))
     }
 }
 

@@ -70,7 +70,7 @@ impl KeyHasher {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
         let mut hasher = self.state.build_hasher();
         hasher.write(key);

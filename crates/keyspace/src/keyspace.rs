@@ -8,11 +8,14 @@ use parking_lot::Mutex;
 use crate::eviction::Policy;
 use crate::garbage::Garbage;
 use crate::hash::{KeyHash, KeyHasher, STRIPES, Stripes};
+use crate::prefetch::Address;
+use crate::segment::Segment;
 use crate::stripe::Stripe;
 use crate::{Clock, Millis, View};
 
 /// Eviction judges keys against the others in their stripe, so a stripe should not be tiny.
 const LEAST_STRIPE_BYTES: usize = 64 << 10;
+const PREFETCHED_KEYS: usize = 64;
 const MOST_UNREPORTED_BYTES: usize = 16 << 10;
 
 /// What a lookup does with a key whose deadline has passed.
@@ -144,12 +147,12 @@ impl Keyspace {
     }
 
     /// Locks one key's stripe.
-    #[inline]
+    #[inline(always)]
     pub fn lock_key(&self, key: KeyHash, db: usize) -> View<'_> {
         self.lock_stripe(key.stripe(), db)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock_stripe(&self, number: usize, db: usize) -> View<'_> {
         let guard = self.shards[number].stripe.lock();
         View::new(
@@ -162,24 +165,31 @@ impl Keyspace {
 
     /// Starts fetching these keys' buckets and entries, so that their cache misses overlap.
     pub fn prefetch(&self, db: usize, keys: &[KeyHash]) {
-        self.in_free_segments(db, keys, crate::segment::Segment::prefetch_bucket);
-        self.in_free_segments(db, keys, crate::segment::Segment::prefetch_entry);
+        for keys in keys.chunks(PREFETCHED_KEYS) {
+            self.fetch_each(db, keys, Segment::bucket_address, Address::fetch_bucket);
+            self.fetch_each(db, keys, Segment::entry_address, Address::fetch_entry);
+        }
     }
 
-    #[inline]
-    fn in_free_segments(
+    /// Locking between two prefetches would keep their page walks from overlapping, so all the
+    /// addresses are gathered first. A key whose stripe is busy is passed over.
+    #[inline(always)]
+    fn fetch_each(
         &self,
         db: usize,
         keys: &[KeyHash],
-        visit: impl Fn(&crate::segment::Segment, KeyHash),
+        locate: impl Fn(&Segment, KeyHash) -> Address,
+        fetch: impl Fn(Address),
     ) {
-        for &key in keys {
+        let mut addresses = [Address::of(self); PREFETCHED_KEYS];
+        for (&key, address) in keys.iter().zip(&mut addresses) {
             if let Some(stripe) = self.shards[key.stripe()].stripe.try_lock()
                 && let Some(segment) = stripe.table(db).segment(key)
             {
-                visit(segment, key);
+                *address = locate(segment, key);
             }
         }
+        addresses[..keys.len()].iter().copied().for_each(fetch);
     }
 
     /// Tells the keyspace of a locked stripe's new size and deadline.

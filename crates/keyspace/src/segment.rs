@@ -6,7 +6,7 @@
 use crate::Millis;
 use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
-use crate::prefetch::prefetch;
+use crate::prefetch::{Address, prefetch};
 
 const LANES: usize = 7;
 const BLOCK: usize = 16;
@@ -58,18 +58,22 @@ fn overflow_bit(tag: u8) -> u8 {
 
 /// An entry's address in a segment. It holds until the next rebuild.
 #[derive(Clone, Copy)]
-pub(crate) struct Lane {
-    bucket: u32,
-    lane: u8,
-}
+pub(crate) struct Lane(u32);
 
 impl Lane {
     #[inline]
     fn new(bucket: usize, lane: usize) -> Self {
-        Self {
-            bucket: bucket as u32,
-            lane: lane as u8,
-        }
+        Self((bucket * 8 + lane) as u32)
+    }
+
+    #[inline]
+    fn bucket(self) -> usize {
+        self.0 as usize / 8
+    }
+
+    #[inline]
+    fn lane(self) -> usize {
+        self.0 as usize % 8
     }
 }
 
@@ -162,7 +166,7 @@ impl Segment {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(&Entry) -> bool) -> Option<Lane> {
         let mut index = self.home(hash.place());
         for _ in 0..self.buckets.len() {
@@ -207,39 +211,40 @@ impl Segment {
 
     #[inline]
     pub fn remove(&mut self, at: Lane) -> Entry {
-        let bucket = &mut self.buckets[at.bucket as usize];
-        bucket.control[at.lane as usize] = 0;
+        let bucket = &mut self.buckets[at.bucket()];
+        bucket.control[at.lane()] = 0;
         self.len -= 1;
-        bucket.entries[at.lane as usize]
+        bucket.entries[at.lane()]
             .take()
             .expect("a lane names an entry")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, at: Lane) -> &Entry {
-        self.buckets[at.bucket as usize].entries[at.lane as usize]
+        self.buckets[at.bucket()].entries[at.lane()]
             .as_ref()
             .expect("a lane names an entry")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry_mut(&mut self, at: Lane) -> &mut Entry {
-        self.buckets[at.bucket as usize].entries[at.lane as usize]
+        self.buckets[at.bucket()].entries[at.lane()]
             .as_mut()
             .expect("a lane names an entry")
     }
 
+    /// Where a lookup of this hash starts.
     #[inline]
-    pub fn prefetch_bucket(&self, hash: KeyHash) {
-        prefetch(self.buckets.as_ptr().wrapping_add(self.home(hash.place())));
+    pub fn bucket_address(&self, hash: KeyHash) -> Address {
+        Address::of(self.buckets.as_ptr().wrapping_add(self.home(hash.place())))
     }
 
-    /// Fetches the likely entry, or what inserting the key will touch.
+    /// The likely entry, or else what inserting the key will touch. It reads the bucket.
     #[inline]
-    pub fn prefetch_entry(&self, hash: KeyHash) {
+    pub fn entry_address(&self, hash: KeyHash) -> Address {
         match self.find(hash, |_| true) {
-            Some(lane) => self.entry(lane).prefetch_with_value(),
-            None => prefetch(self.bounds.as_ptr().wrapping_add(self.home(hash.place()))),
+            Some(lane) => self.entry(lane).address(),
+            None => Address::of(self.bounds.as_ptr().wrapping_add(self.home(hash.place()))),
         }
     }
 
@@ -258,7 +263,7 @@ impl Segment {
 
     #[inline]
     pub fn index_deadline(&mut self, at: Lane, due: Millis) {
-        let bucket = at.bucket as usize;
+        let bucket = at.bucket();
         if due != Millis::MAX && due < self.bounds[bucket] {
             self.bounds[bucket] = due;
             let block = &mut self.bounds[self.buckets.len() + bucket / BLOCK];

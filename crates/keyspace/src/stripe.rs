@@ -41,7 +41,7 @@ impl Before {
         placeholder: false,
     };
 
-    #[inline]
+    #[inline(always)]
     fn of(entry: &Entry) -> Self {
         let placeholder = entry.is_placeholder();
         Self {
@@ -92,7 +92,7 @@ impl Stripe {
     }
 
     /// For changes to usage, standing and mark, which no account depends on.
-    #[inline]
+    #[inline(always)]
     pub fn entry_mut(&mut self, db: usize, slot: Slot) -> &mut Entry {
         self.databases[db % DATABASES].table.entry_mut(slot)
     }
@@ -105,7 +105,7 @@ impl Stripe {
     }
 
     /// Call before changing an entry, and `changed` after.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(&mut self, db: usize, slot: Slot) -> (Before, &mut Entry) {
         let database = &mut self.databases[db % DATABASES];
         let entry = database.table.entry_mut(slot);
@@ -119,7 +119,7 @@ impl Stripe {
         (Before::of(entry), entry)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn changed(&mut self, db: usize, slot: Slot, before: Before) {
         let table = &mut self.databases[db % DATABASES].table;
         let after = Before::of(table.entry(slot));
@@ -129,7 +129,7 @@ impl Stripe {
         self.account(db, before, after);
     }
 
-    #[inline]
+    #[inline(always)]
     fn account(&mut self, db: usize, before: Before, after: Before) {
         if (before.bytes, before.expiring, before.placeholder)
             == (after.bytes, after.expiring, after.placeholder)

@@ -52,7 +52,7 @@ impl Table {
         self.segments.get(self.segment_of(hash.place()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(&Entry) -> bool) -> Option<Slot> {
         let segment = self.segment_of(hash.place());
         let lane = self.segments.get(segment)?.find(hash, is_wanted)?;
@@ -62,12 +62,12 @@ impl Table {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, slot: Slot) -> &Entry {
         self.segments[slot.segment as usize].entry(slot.lane)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry_mut(&mut self, slot: Slot) -> &mut Entry {
         self.segments[slot.segment as usize].entry_mut(slot.lane)
     }

@@ -32,5 +32,5 @@ pub use error::ProtocolError;
 pub use frame::{Frame, FrameScanner};
 pub use number::{DoubleText, format_double, parse_integer};
 pub use reply::{Mark, Protocol, Reply, encode_command};
-pub use request::{MAX_BULK_BYTES, MAX_REQUEST_BYTES, RequestParser};
+pub use request::{MAX_BULK_BYTES, MAX_REQUEST_BYTES, RequestParser, peek_first_argument};
 pub use words::split_words;

@@ -65,13 +65,13 @@ impl Reply {
     }
 
     /// A binary-safe string.
-    #[inline]
+    #[inline(always)]
     pub fn bulk(&mut self, text: &[u8]) {
         write_bulk(&mut self.bytes, text);
     }
 
     /// A string, or null.
-    #[inline]
+    #[inline(always)]
     pub fn bulk_or_null(&mut self, text: Option<&[u8]>) {
         match text {
             Some(text) => self.bulk(text),

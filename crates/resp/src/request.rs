@@ -117,6 +117,18 @@ fn read_argument(input: &[u8], authenticated: bool) -> Step<'_, &[u8]> {
     Ok((argument, rest))
 }
 
+/// The word after the command's name, if `input` starts like a short request. It is usually a key.
+#[inline]
+pub fn peek_first_argument(input: &[u8]) -> Option<&[u8]> {
+    const SHORT_BYTES: usize = 256;
+    let start = input
+        .starts_with(b"*")
+        .then(|| &input[..input.len().min(SHORT_BYTES)])?;
+    let (_, rest) = COUNT.read(start, true).ok()?;
+    let (_, rest) = read_argument(rest, true).ok()?;
+    Some(read_argument(rest, true).ok()?.0)
+}
+
 /// Splits a connection's input into requests.
 ///
 /// It remembers how far it got in a request that has not arrived whole, so that a long one is

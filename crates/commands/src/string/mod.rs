@@ -90,7 +90,7 @@ fn get(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
 }
 
 /// Replies with the string or with null, and says whether there was one.
-#[inline]
+#[inline(always)]
 fn reply_with_text(ctx: &mut Context, key: &[u8]) -> Result<bool, Error> {
     let text = ctx.view.text(key)?;
     ctx.reply.bulk_or_null(text);

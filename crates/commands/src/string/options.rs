@@ -36,7 +36,7 @@ pub struct Options<'a> {
 
 impl<'a> Options<'a> {
     /// An option may be repeated, and then the last counts; two of one group exclude each other.
-    #[inline]
+    #[inline(always)]
     pub fn parse(mut args: Cursor<'_, 'a>, accepts: Accepts) -> Result<Self, Error> {
         let mut options = Self::default();
         let writes = accepts != Accepts::GetEx;
@@ -63,7 +63,7 @@ impl<'a> Options<'a> {
         Ok(options)
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_lifetime(&mut self, new: Lifetime<'a>) -> Result<(), Error> {
         match (self.lifetime.replace(new), new) {
             (Some(Lifetime::Timed(old, _)), Lifetime::Timed(new, _)) if old != new => {
@@ -91,7 +91,7 @@ impl<'a> Options<'a> {
     }
 
     /// Whether the conditions let `key` be written.
-    #[inline]
+    #[inline(always)]
     pub fn allow(&self, view: &mut View, key: &[u8]) -> Result<bool, Error> {
         if self
             .must_exist
@@ -104,7 +104,7 @@ impl<'a> Options<'a> {
     }
 
     /// The deadline that a write with these options leaves.
-    #[inline]
+    #[inline(always)]
     pub fn ttl(&self, view: &View) -> Result<Ttl, Error> {
         match self.lifetime {
             None | Some(Lifetime::Persist) => Ok(Ttl::Never),

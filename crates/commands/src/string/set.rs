@@ -42,7 +42,7 @@ fn class_of(options: Result<Options, Error>) -> Class {
 }
 
 /// Writes a string, and records it with an absolute deadline.
-#[inline]
+#[inline(always)]
 pub fn store(ctx: &mut Context, key: &[u8], text: &[u8], ttl: Ttl, event: Event) {
     let expire = matches!(ttl, Ttl::Until(_)).then_some(EXPIRE);
     store_announcing(ctx, key, text, ttl, [Some(event), expire]);

@@ -178,6 +178,12 @@ impl Session {
             .then(|| self.last_active + timeout.as_millis() as Millis)
     }
 
+    /// The database that the client has selected.
+    #[inline]
+    pub fn database(&self) -> usize {
+        self.db
+    }
+
     /// Whether there is output to take.
     #[inline]
     pub fn has_output(&self) -> bool {

@@ -63,7 +63,7 @@ impl UsageClock {
         entry.set_usage(usage.unwrap_or(entry.usage()));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record_use(self, entry: &mut Entry) {
         let usage = if self.counts_frequency {
             self.counted(entry.usage())

@@ -106,7 +106,7 @@ impl<'k> View<'k> {
     }
 
     /// The time, read once, under the locks.
-    #[inline]
+    #[inline(always)]
     pub fn now(&self) -> Millis {
         if self.now.get() == NOT_READ {
             self.now.set(self.keyspace.clock().now());
@@ -170,7 +170,7 @@ impl<'k> View<'k> {
         self.aside.get_or_insert_default().notices.push(notice);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn usage_clock(&self) -> UsageClock {
         UsageClock::new(self.now(), self.keyspace.policy())
     }
@@ -191,7 +191,7 @@ impl<'k> View<'k> {
         );
     }
 
-    #[inline]
+    #[inline(always)]
     fn guard_of(&self, hash: KeyHash) -> usize {
         let own = Stripes::NONE.with(hash);
         if own == self.stripes {
@@ -206,21 +206,21 @@ impl<'k> View<'k> {
         &mut self.guards[spot.guard as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&self, spot: Spot) -> &Entry {
         self.guards[spot.guard as usize]
             .table(self.db())
             .entry(spot.slot)
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry_mut(&mut self, spot: Spot) -> &mut Entry {
         let db = self.db();
         self.stripe(spot).entry_mut(db, spot.slot)
     }
 
     /// A key lives through its deadline millisecond, and is gone after it.
-    #[inline]
+    #[inline(always)]
     fn is_past(&self, deadline: Millis) -> bool {
         deadline != Millis::MAX && deadline < self.now() && self.expiry != Expiry::Suspend
     }
@@ -336,7 +336,7 @@ impl<'k> View<'k> {
 }
 
 impl Drop for View<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !matches!(&*self.guards, [only] if !only.has_news) {
             self.publish();

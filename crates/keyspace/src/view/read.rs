@@ -119,8 +119,8 @@ impl View<'_> {
         });
         segments
             .clone()
-            .for_each(|(segment, hash)| segment.prefetch_bucket(hash));
-        segments.for_each(|(segment, hash)| segment.prefetch_entry(hash));
+            .for_each(|(segment, hash)| segment.bucket_address(hash).fetch_bucket());
+        segments.for_each(|(segment, hash)| segment.entry_address(hash).fetch_entry());
     }
 
     /// A string.

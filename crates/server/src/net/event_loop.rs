@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use holdover_engine::{Engine, Session};
+use holdover_keyspace::KeyHash;
 use socket2::Socket;
 
 use super::connection::{Connection, Next};
@@ -29,6 +30,7 @@ pub struct EventLoop<D> {
     unfinished: Vec<Token>,
     /// When sessions asked to be woken, by the engine's clock.
     timers: BTreeSet<(i64, Token)>,
+    keys: Vec<KeyHash>,
     input_limit: usize,
     next_tidy: Instant,
     stop_at: Option<Instant>,
@@ -90,6 +92,7 @@ impl<D: Driver> EventLoop<D> {
             clients: Clients::default(),
             unfinished: Vec::new(),
             timers: BTreeSet::new(),
+            keys: Vec::new(),
             input_limit,
             next_tidy: Instant::now(),
             stop_at: None,
@@ -111,6 +114,7 @@ impl<D: Driver> EventLoop<D> {
                 self.tidy();
             }
             self.wait(self.next_tidy - now)?;
+            self.prefetch();
             self.run_what_is_ready();
             self.reply();
         }
@@ -126,6 +130,25 @@ impl<D: Driver> EventLoop<D> {
             self.driver
                 .wait(if has_work { Duration::ZERO } else { timeout })
         })
+    }
+
+    /// Clients that send one request at a time give a session no batch to prefetch, so the
+    /// turn's clients together make one. A wrong guess at a key only wastes a fetch.
+    fn prefetch(&mut self) {
+        let keyspace = self.engine.keyspace();
+        let mut db = 0;
+        self.keys.clear();
+        for (token, input) in self.driver.preview() {
+            if let Some(key) = holdover_resp::peek_first_argument(input)
+                && let Some(Some(client)) = self.clients.by_token.get(token)
+            {
+                db = client.connection.session.database();
+                self.keys.push(keyspace.hash(key));
+            }
+        }
+        if self.keys.len() > 1 {
+            keyspace.prefetch(db, &self.keys);
+        }
     }
 
     /// Sockets come before wakes, so that a client that has left is known to have left.

@@ -212,6 +212,11 @@ fn bind_tcp(address: SocketAddr) -> io::Result<Socket> {
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
+    // Loopback has no congestion, so the cheapest control will do. Failing to get it costs little.
+    #[cfg(target_os = "linux")]
+    if address.ip().is_loopback() {
+        _ = socket.set_tcp_congestion(b"reno");
+    }
     socket.bind(&address.into())?;
     Ok(socket)
 }

@@ -57,6 +57,9 @@ pub trait Driver: Sized {
     /// Sleeps until there is an event, at most for `timeout`.
     fn wait(&mut self, timeout: Duration) -> io::Result<()>;
 
+    /// Shows the input that `drain` is about to hand over.
+    fn preview(&self) -> impl Iterator<Item = (Token, &[u8])>;
+
     /// Hands over what `wait` found.
     fn drain(&mut self, handle: impl FnMut(Token, Event));
 }

@@ -1,6 +1,8 @@
 //! The portable driver: epoll or kqueue says what is ready, then one system call moves it.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
@@ -13,20 +15,25 @@ use super::{Driver, Event, Outgoing, Token};
 
 /// What one socket may deliver in one turn.
 const READ_BYTES: usize = 256 << 10;
+/// What all of them may; those that find no room go first in the next turn.
+const TURN_BYTES: usize = 2 * READ_BYTES;
 
 pub struct Poll {
     poll: mio::Poll,
     events: mio::Events,
     slots: Slab<Slot>,
-    /// Sockets with work left, of which the edge-triggered poll will not tell again.
-    unfinished: Vec<Token>,
-    ready: Vec<Token>,
+    /// Sockets with work to do. The poll is edge-triggered, so it tells of each only once.
+    ready: VecDeque<Token>,
     buffer: Box<[u8]>,
+    /// Where in `buffer` each socket's input lies.
+    received: Vec<(Token, Range<usize>)>,
+    other_events: Vec<(Token, Event<'static>)>,
 }
 
 struct Slot {
     socket: Socket,
     outgoing: Outgoing,
+    is_ready: bool,
     is_readable: bool,
     is_paused: bool,
     /// The end of the stream is behind the data, so a short read does not mean "wait".
@@ -34,6 +41,12 @@ struct Slot {
 }
 
 impl Slot {
+    fn make_ready(&mut self, token: Token, ready: &mut VecDeque<Token>) {
+        if !std::mem::replace(&mut self.is_ready, true) {
+            ready.push_back(token);
+        }
+    }
+
     fn write(&mut self) -> io::Result<Option<Vec<u8>>> {
         loop {
             match self.socket.send(self.outgoing.unsent()) {
@@ -46,17 +59,34 @@ impl Slot {
             }
         }
     }
+}
 
-    fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Option<Event<'a>> {
-        self.is_readable = false;
-        match self.socket.read(buffer) {
-            Ok(0) => Some(Event::Ended),
-            Ok(count) => {
-                self.is_readable = count == buffer.len() || self.is_ending;
-                Some(Event::Received(&buffer[..count]))
+impl Poll {
+    /// Reads into the buffer from `start`, and writes what is unsent.
+    fn serve(&mut self, token: Token, start: usize) {
+        let Some(slot) = self.slots.get_mut(token) else {
+            return;
+        };
+        slot.is_ready = false;
+        if !slot.is_paused && std::mem::take(&mut slot.is_readable) {
+            match slot.socket.read(&mut self.buffer[start..][..READ_BYTES]) {
+                Ok(0) => self.other_events.push((token, Event::Ended)),
+                Ok(count) => {
+                    self.received.push((token, start..start + count));
+                    if count == READ_BYTES || slot.is_ending {
+                        slot.is_readable = true;
+                        slot.make_ready(token, &mut self.ready);
+                    }
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(_) => self.other_events.push((token, Event::Broken)),
             }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => None,
-            Err(_) => Some(Event::Broken),
+        }
+        if !slot.outgoing.unsent().is_empty()
+            && let Some(outcome) = slot.write().transpose()
+        {
+            self.other_events
+                .push((token, outcome.map_or(Event::Broken, Event::Sent)));
         }
     }
 }
@@ -69,9 +99,10 @@ impl Driver for Poll {
             poll: mio::Poll::new()?,
             events: mio::Events::with_capacity(1024),
             slots: Slab::new(),
-            unfinished: Vec::new(),
-            ready: Vec::new(),
-            buffer: vec![0; READ_BYTES].into(),
+            ready: VecDeque::new(),
+            buffer: vec![0; TURN_BYTES].into(),
+            received: Vec::new(),
+            other_events: Vec::new(),
         })
     }
 
@@ -88,6 +119,7 @@ impl Driver for Poll {
         self.slots.insert(Slot {
             socket,
             outgoing: Outgoing::default(),
+            is_ready: false,
             is_readable: false,
             is_paused: false,
             is_ending: false,
@@ -96,8 +128,9 @@ impl Driver for Poll {
     }
 
     fn set_paused(&mut self, token: Token, paused: bool) {
-        self.slots[token].is_paused = paused;
-        self.unfinished.push(token);
+        let slot = &mut self.slots[token];
+        slot.is_paused = paused;
+        slot.make_ready(token, &mut self.ready);
     }
 
     fn send(&mut self, token: Token, bytes: Vec<u8>) -> Option<Vec<u8>> {
@@ -105,7 +138,7 @@ impl Driver for Poll {
         slot.outgoing = Outgoing::new(bytes);
         slot.write().unwrap_or_else(|_| {
             // The next turn meets the error again, and reports it.
-            self.unfinished.push(token);
+            slot.make_ready(token, &mut self.ready);
             None
         })
     }
@@ -115,49 +148,45 @@ impl Driver for Poll {
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {
-        let timeout = if self.unfinished.is_empty() {
+        let timeout = if self.ready.is_empty() {
             timeout
         } else {
             Duration::ZERO
         };
         match self.poll.poll(&mut self.events, Some(timeout)) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
-            outcome => outcome,
+            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+            _ => {}
         }
-    }
-
-    fn drain(&mut self, mut handle: impl FnMut(Token, Event)) {
         for event in &self.events {
             if let Some(slot) = self.slots.get_mut(event.token().0) {
                 slot.is_ending |= event.is_read_closed() || event.is_error();
                 slot.is_readable |= event.is_readable() || slot.is_ending;
-                self.ready.push(event.token().0);
+                slot.make_ready(event.token().0, &mut self.ready);
             }
         }
-        if !self.unfinished.is_empty() {
-            self.ready.append(&mut self.unfinished);
-            self.ready.sort_unstable();
-            self.ready.dedup();
+        for _ in 0..self.ready.len() {
+            let start = self.received.last().map_or(0, |(_, range)| range.end);
+            if start + READ_BYTES <= TURN_BYTES
+                && let Some(token) = self.ready.pop_front()
+            {
+                self.serve(token, start);
+            }
         }
-        for token in self.ready.drain(..) {
-            let Some(slot) = self.slots.get_mut(token) else {
-                continue;
-            };
-            if slot.is_readable && !slot.is_paused {
-                if let Some(event) = slot.read(&mut self.buffer) {
-                    handle(token, event);
-                }
-                if slot.is_readable {
-                    self.unfinished.push(token);
-                }
-            }
-            if !slot.outgoing.unsent().is_empty() {
-                match slot.write() {
-                    Ok(Some(buffer)) => handle(token, Event::Sent(buffer)),
-                    Ok(None) => {}
-                    Err(_) => handle(token, Event::Broken),
-                }
-            }
+        Ok(())
+    }
+
+    fn preview(&self) -> impl Iterator<Item = (Token, &[u8])> {
+        self.received
+            .iter()
+            .map(|(token, range)| (*token, &self.buffer[range.clone()]))
+    }
+
+    fn drain(&mut self, mut handle: impl FnMut(Token, Event)) {
+        for (token, range) in self.received.drain(..) {
+            handle(token, Event::Received(&self.buffer[range]));
+        }
+        for (token, event) in self.other_events.drain(..) {
+            handle(token, event);
         }
     }
 }

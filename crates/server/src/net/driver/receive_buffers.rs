@@ -47,19 +47,23 @@ impl ReceiveBuffers {
         Ok(buffers)
     }
 
-    /// Shows `read` the bytes that a receive on this ring completed with, if any, and then
-    /// offers their buffer again.
-    pub fn consume(&mut self, completion: &cqueue::Entry, read: impl FnOnce(&[u8])) {
-        let Some(id) = cqueue::buffer_select(completion.flags()) else {
-            return;
-        };
-        if let Ok(len @ 1..) = usize::try_from(completion.result()) {
-            // SAFETY: the area is initialised, and the kernel leaves a buffer alone from its
-            // completion until it is offered again.
-            let buffer = unsafe { &(*self.area).buffers[usize::from(id)] };
-            read(&buffer[..len]);
+    /// The bytes that a receive on this ring completed with, if any.
+    pub fn bytes(&self, completion: &cqueue::Entry) -> Option<&[u8]> {
+        let id = cqueue::buffer_select(completion.flags())?;
+        let len = usize::try_from(completion.result())
+            .ok()
+            .filter(|len| *len > 0)?;
+        // SAFETY: the area is initialised, and the kernel leaves a buffer alone from its
+        // completion until `release`, which cannot be called while this borrow lasts.
+        let buffer = unsafe { &(*self.area).buffers[usize::from(id)] };
+        Some(&buffer[..len])
+    }
+
+    /// Offers the completion's buffer again, if it has one.
+    pub fn release(&mut self, completion: cqueue::Entry) {
+        if let Some(id) = cqueue::buffer_select(completion.flags()) {
+            self.offer(id);
         }
-        self.offer(id);
     }
 
     fn offer(&mut self, id: u16) {

@@ -28,12 +28,17 @@ fn user_data(token: Token, kind: u64) -> u64 {
     (token as u64) << KIND_BITS | kind
 }
 
+fn token_of(done: &cqueue::Entry) -> Token {
+    (done.user_data() >> KIND_BITS) as Token
+}
+
 pub struct Uring {
     /// Dropped before `slots`. With deferred task work the kernel reads a buffer only within this
     /// thread's calls on the ring, so none is read after it is freed.
     ring: IoUring,
     buffers: ReceiveBuffers,
     slots: Slab<Slot>,
+    completions: VecDeque<cqueue::Entry>,
     /// Operations that found the submission queue full.
     overflow: VecDeque<squeue::Entry>,
     /// Sockets whose receive is to be started, for instance after the buffers ran out.
@@ -87,8 +92,9 @@ impl Uring {
 
     fn received(&mut self, token: Token, done: &cqueue::Entry, mut handle: impl FnMut(Event)) {
         let slot = &mut self.slots[token];
-        self.buffers
-            .consume(done, |bytes| handle(Event::Received(bytes)));
+        if let Some(bytes) = self.buffers.bytes(done) {
+            handle(Event::Received(bytes));
+        }
         if cqueue::more(done.flags()) {
             return;
         }
@@ -156,6 +162,7 @@ impl Driver for Uring {
             buffers: ReceiveBuffers::register(&ring)?,
             ring,
             slots: Slab::new(),
+            completions: VecDeque::new(),
             overflow: VecDeque::new(),
             deaf: VecDeque::new(),
         })
@@ -220,15 +227,19 @@ impl Driver for Uring {
             }
         }
         let has_more = !self.deaf.is_empty() || !self.overflow.is_empty();
-        self.enter(if has_more { Duration::ZERO } else { timeout })
+        self.enter(if has_more { Duration::ZERO } else { timeout })?;
+        self.completions.extend(self.ring.completion());
+        Ok(())
+    }
+
+    fn preview(&self) -> impl Iterator<Item = (Token, &[u8])> {
+        let completions = self.completions.iter();
+        completions.filter_map(|done| Some((token_of(done), self.buffers.bytes(done)?)))
     }
 
     fn drain(&mut self, mut handle: impl FnMut(Token, Event)) {
-        loop {
-            let Some(done) = self.ring.completion().next() else {
-                break;
-            };
-            let token = (done.user_data() >> KIND_BITS) as Token;
+        while let Some(done) = self.completions.pop_front() {
+            let token = token_of(&done);
             let kind = done.user_data() & ((1 << KIND_BITS) - 1);
             if kind == CANCEL {
                 continue;
@@ -243,6 +254,7 @@ impl Driver for Uring {
                 RECEIVE => self.received(token, &done, report),
                 _ => self.sent(token, &done, report),
             }
+            self.buffers.release(done);
             if is_closed {
                 self.release_if_idle(token);
             }
