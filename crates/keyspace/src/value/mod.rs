@@ -4,6 +4,7 @@ mod element;
 mod hash;
 mod list;
 pub mod packed;
+mod records;
 mod set;
 mod sorted_set;
 mod stream;

@@ -22,12 +22,13 @@ fn text(rng: &mut Rng, variety: u64, longest: usize) -> Vec<u8> {
 }
 
 /// How many different texts there are, and how long: every form and change of form is reached.
-const SHAPES: [(u64, usize); 6] = [
+const SHAPES: [(u64, usize); 7] = [
     (8, 8),
     (400, 0),
     (900, 0),
     (100, 64),
     (6000, 30),
+    (3000, 200),
     (300, 9000),
 ];
 
@@ -222,7 +223,7 @@ fn a_scan_gives_every_member_that_stays_while_others_come_and_go() {
 fn memory_goes_back_as_a_large_set_empties() {
     let mut set: Set = (0..20_000).map(|n| format!("member:{n}")).collect();
     assert!(
-        (20_000 * 28..20_000 * 38).contains(&set.heap_bytes()),
+        (20_000 * 20..20_000 * 28).contains(&set.heap_bytes()),
         "{}",
         set.heap_bytes()
     );

@@ -2,11 +2,12 @@
 
 mod large;
 
-use std::{iter, slice};
+use std::iter;
 
-use self::large::{FieldRecord, Large};
+use self::large::Large;
 use super::element::{Element, Encoded};
 use super::packed::{self, Packed};
+use super::records;
 use crate::Millis;
 
 /// Redis's limits for the packed form, so that `OBJECT ENCODING` agrees.
@@ -95,7 +96,7 @@ impl Hash {
     pub fn len(&self) -> usize {
         match self.layout() {
             Layout::Packed(entries, stride) => entries.len() / stride,
-            Layout::Large(large) => large.table.records().len(),
+            Layout::Large(large) => large.table.len(),
         }
     }
 
@@ -141,7 +142,7 @@ impl Hash {
                 next_field(&mut entries.between(place.0..entries.size()), stride)
                     .expect("a field's place")
             }
-            Layout::Large(large) => large.table.records()[place.0].field(),
+            Layout::Large(large) => large::field(large.table.get(place.0)),
         }
     }
 
@@ -161,7 +162,7 @@ impl Hash {
     pub fn iter(&self) -> Fields<'_> {
         Fields(match self.layout() {
             Layout::Packed(entries, stride) => Walk::Packed(entries.iter(), stride),
-            Layout::Large(large) => Walk::Large(large.table.records().iter()),
+            Layout::Large(large) => Walk::Large(large.table.iter()),
         })
     }
 
@@ -170,11 +171,8 @@ impl Hash {
         let Form::Large(large) = &self.0 else {
             return (self.iter(), 0);
         };
-        let (positions, cursor) = large.table.scan(cursor, count);
-        (
-            Fields(Walk::Large(large.table.records()[positions].iter())),
-            cursor,
-        )
+        let (records, cursor) = large.table.scan(cursor, count);
+        (Fields(Walk::Large(records)), cursor)
     }
 
     /// Sets a field, with no deadline, and tells whether it is new.
@@ -249,7 +247,7 @@ impl Hash {
         match &mut self.0 {
             Form::Plain(entries) => entries.remove(place.0, 2),
             Form::Timed(timed) => timed.entries.remove(place.0, 3),
-            Form::Large(large) => drop(large.remove_at(place.0)),
+            Form::Large(large) => large.remove_at(place.0),
         }
     }
 
@@ -358,7 +356,7 @@ pub struct Fields<'a>(Walk<'a>);
 #[derive(Clone)]
 enum Walk<'a> {
     Packed(packed::Iter<'a>, usize),
-    Large(slice::Iter<'a, FieldRecord>),
+    Large(records::Iter<'a>),
 }
 
 impl<'a> Iterator for Fields<'a> {
@@ -378,7 +376,7 @@ impl<'a> Iterator for Fields<'a> {
                 }
                 next_field(entries, *stride)
             }
-            Walk::Large(records) => records.nth(skipped).map(FieldRecord::field),
+            Walk::Large(records) => records.nth(skipped).map(large::field),
         }
     }
 }

@@ -3,13 +3,12 @@
 mod integers;
 
 use std::ops::Range;
-use std::slice;
 
 use self::integers::Integers;
 use super::element::{Element, Encoded, canonical_integer};
 use super::packed::{self, Packed};
+use super::records;
 use super::table::Table;
-use super::thin::ThinBytes;
 
 /// Redis's limits for the small forms, so that `OBJECT ENCODING` agrees.
 const MAX_INTEGERS: usize = 512;
@@ -24,7 +23,7 @@ pub struct Set(Form);
 enum Form {
     Integers(Integers),
     Packed(Packed),
-    Large(Box<Table<ThinBytes>>),
+    Large(Box<Table>),
 }
 
 impl Default for Set {
@@ -40,7 +39,7 @@ impl Set {
         match &self.0 {
             Form::Integers(integers) => integers.len(),
             Form::Packed(entries) => entries.len(),
-            Form::Large(table) => table.records().len(),
+            Form::Large(table) => table.len(),
         }
     }
 
@@ -85,7 +84,7 @@ impl Set {
         Members(match &self.0 {
             Form::Integers(integers) => Walk::Integers(integers, 0..integers.len()),
             Form::Packed(entries) => Walk::Packed(entries.iter()),
-            Form::Large(table) => Walk::Large(table.records().iter()),
+            Form::Large(table) => Walk::Large(table.iter()),
         })
     }
 
@@ -94,11 +93,8 @@ impl Set {
         let Form::Large(table) = &self.0 else {
             return (self.iter(), 0);
         };
-        let (positions, cursor) = table.scan(cursor, count);
-        (
-            Members(Walk::Large(table.records()[positions].iter())),
-            cursor,
-        )
+        let (records, cursor) = table.scan(cursor, count);
+        (Members(Walk::Large(records)), cursor)
     }
 
     /// Adds a member, and tells whether it is new.
@@ -136,7 +132,7 @@ impl Set {
                 let Err(vacancy) = table.find(member) else {
                     return false;
                 };
-                table.insert(vacancy, ThinBytes::concat(&[member]));
+                table.insert(vacancy, member, [&[]; 2]);
             }
         }
         true
@@ -154,7 +150,7 @@ impl Set {
                 let offset = entries.find(&Encoded::text(member), 1);
                 offset.map(|offset| entries.remove(offset, 1)).is_some()
             }
-            Form::Large(table) => table.remove(member).is_some(),
+            Form::Large(table) => table.remove(member),
         }
     }
 
@@ -164,7 +160,7 @@ impl Set {
         match &mut self.0 {
             Form::Integers(integers) => integers.remove(index),
             Form::Packed(entries) => entries.remove(entries.offset_of(index), 1),
-            Form::Large(table) => drop(table.remove_at(index)),
+            Form::Large(table) => table.remove_at(index),
         }
         taken
     }
@@ -196,7 +192,7 @@ pub struct Members<'a>(Walk<'a>);
 enum Walk<'a> {
     Integers(&'a Integers, Range<usize>),
     Packed(packed::Iter<'a>),
-    Large(slice::Iter<'a, ThinBytes>),
+    Large(records::Iter<'a>),
 }
 
 impl<'a> Iterator for Members<'a> {
@@ -214,7 +210,7 @@ impl<'a> Iterator for Members<'a> {
                 indexes.nth(skipped).map(|index| integers.get(index).into())
             }
             Walk::Packed(entries) => entries.nth(skipped),
-            Walk::Large(records) => records.nth(skipped).map(|member| Element::from(&**member)),
+            Walk::Large(records) => records.nth(skipped).map(|record| record.key.into()),
         }
     }
 }

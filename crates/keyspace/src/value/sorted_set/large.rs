@@ -6,30 +6,18 @@ use smallvec::SmallVec;
 
 use super::Scored;
 use super::tree::{Item, Tree};
-use crate::value::table::{Record, Table, Vacancy};
-use crate::value::thin::ThinBytes;
+use crate::value::records::{self, Record};
+use crate::value::table::{Table, Vacancy};
 
-#[derive(Clone)]
-pub(super) struct Member {
-    pub name: ThinBytes,
-    pub score: f64,
-}
-
-impl Record for Member {
-    #[inline]
-    fn key(&self) -> &[u8] {
-        &self.name
-    }
-
-    #[inline]
-    fn heap_bytes(&self) -> usize {
-        self.name.heap_bytes()
-    }
+/// A member's payload is its score.
+#[inline]
+pub(super) fn score_of(record: Record) -> f64 {
+    f64::from_le_bytes(*record.payload.first_chunk().expect("a score"))
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Large {
-    table: Table<Member>,
+    table: Table,
     /// Refers to members by their position in the table.
     tree: Tree,
 }
@@ -37,7 +25,7 @@ pub(super) struct Large {
 impl Large {
     #[inline]
     pub fn len(&self) -> usize {
-        self.members().len()
+        self.table.len()
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -46,7 +34,7 @@ impl Large {
 
     #[inline]
     fn name(&self, item: Item) -> &[u8] {
-        &self.members()[item.position as usize].name
+        self.table.get(item.position as usize).key
     }
 
     /// A member's position and score.
@@ -54,19 +42,20 @@ impl Large {
     pub fn find(&self, member: &[u8]) -> Result<(usize, f64), Vacancy> {
         self.table
             .find(member)
-            .map(|position| (position, self.members()[position].score))
+            .map(|position| (position, score_of(self.table.get(position))))
     }
 
     /// The rank that the member at `position` has, or will have once it is in the tree.
     pub fn rank_at(&self, position: usize) -> usize {
-        let Member { name, score } = &self.members()[position];
+        let record = self.table.get(position);
+        let score = score_of(record);
         // Other members are read only to break ties, since each is a cache miss.
         self.tree.partition_point(|item| {
-            let is_tied = item.score == *score && item.position as usize != position;
+            let is_tied = item.score == score && item.position as usize != position;
             if is_tied {
-                self.name(item) < &**name
+                self.name(item) < record.key
             } else {
-                item.score < *score
+                item.score < score
             }
         })
     }
@@ -90,30 +79,26 @@ impl Large {
         }
     }
 
-    pub fn members(&self) -> &[Member] {
-        self.table.records()
+    pub fn members(&self) -> records::Iter<'_> {
+        self.table.iter()
     }
 
-    pub fn scan(&self, cursor: u64, count: usize) -> (&[Member], u64) {
-        let (positions, cursor) = self.table.scan(cursor, count);
-        (&self.members()[positions], cursor)
+    pub fn scan(&self, cursor: u64, count: usize) -> (records::Iter<'_>, u64) {
+        self.table.scan(cursor, count)
     }
 
     /// Adds the member that `find` missed.
     pub fn insert(&mut self, vacancy: Vacancy, member: &[u8], score: f64) {
-        let position = self.table.insert(
-            vacancy,
-            Member {
-                name: ThinBytes::concat(&[member]),
-                score,
-            },
-        );
+        let position = self
+            .table
+            .insert(vacancy, member, [&score.to_le_bytes(), &[]]);
         self.link(position, score);
     }
 
     pub fn rescore(&mut self, position: usize, score: f64) {
         self.unlink(position);
-        self.table.update(position, |member| member.score = score);
+        self.table
+            .splice_payload(position, 0..size_of::<f64>(), &score.to_le_bytes());
         self.link(position, score);
     }
 

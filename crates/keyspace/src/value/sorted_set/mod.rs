@@ -170,14 +170,14 @@ impl SortedSet {
             return (self.unordered(), 0);
         };
         let (members, cursor) = large.scan(cursor, count);
-        (Unordered(Stored::Large(members.iter())), cursor)
+        (Unordered(Stored::Large(members)), cursor)
     }
 
     /// All members, in no promised order. `nth` takes one step in a large set.
     pub fn unordered(&self) -> Unordered<'_> {
         Unordered(match &self.0 {
             Form::Small(small) => Stored::Small(small.range(0..small.len())),
-            Form::Large(large) => Stored::Large(large.members().iter()),
+            Form::Large(large) => Stored::Large(large.members()),
         })
     }
 
@@ -305,7 +305,7 @@ pub struct Unordered<'a>(Stored<'a>);
 #[derive(Clone)]
 enum Stored<'a> {
     Small(small::Pairs<'a>),
-    Large(std::slice::Iter<'a, large::Member>),
+    Large(super::records::Iter<'a>),
 }
 
 impl<'a> Iterator for Unordered<'a> {
@@ -322,7 +322,7 @@ impl<'a> Iterator for Unordered<'a> {
             Stored::Small(pairs) => pairs.nth(skipped),
             Stored::Large(members) => members
                 .nth(skipped)
-                .map(|member| (member.name[..].into(), member.score)),
+                .map(|record| (record.key.into(), large::score_of(record))),
         }
     }
 }
