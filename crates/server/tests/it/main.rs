@@ -5,6 +5,7 @@ mod differential;
 mod lifecycle;
 mod operator;
 mod scripts;
+mod sessions;
 mod settings;
 mod storage;
 mod tls;
