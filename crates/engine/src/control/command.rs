@@ -4,7 +4,7 @@ use holdover_commands::{Class, Error, FAMILIES, Keys, args::is};
 use holdover_keyspace::glob_matches;
 use holdover_resp::Reply;
 
-use super::{Form, form, run_form, write_bulks};
+use super::{Form, form, run_form, write_bulks, write_texts};
 use crate::{
     Session,
     catalog::{Action, CATALOG, Entry, entry},
@@ -127,17 +127,30 @@ fn docs(session: &mut Session, args: &[&[u8]]) -> Result<(), Error> {
             Class::ByArguments(_, rule) => rule,
         };
         reply.bulk(entry.name.as_bytes());
-        reply.map(2);
-        for text in [
-            "summary",
-            &format!("Fallback class: {class}"),
-            "group",
-            &group,
-        ] {
-            reply.bulk(text.as_bytes());
-        }
+        reply.map(3);
+        write_texts(reply, &["summary", &format!("Fallback class: {class}"), "group", &group, "arguments"]);
+        write_arguments(entry, reply);
     }
     Ok(())
+}
+
+/// As much of the syntax as the arity and the key positions tell.
+fn write_arguments(entry: &Entry, reply: &mut Reply) {
+    let required = entry.arity.unsigned_abs() as usize;
+    let keys = entry.key_positions(&vec![&b""[..]; required]);
+    let has_more = entry.arity < 0;
+    reply.array(required - 1 + usize::from(has_more));
+    for at in 1..required {
+        let (name, kind) = if keys.contains(&at) { ("key", "key") } else { ("arg", "string") };
+        reply.map(2);
+        write_texts(reply, &["name", name, "type", kind]);
+    }
+    if has_more {
+        reply.map(3);
+        write_texts(reply, &["name", "arg", "type", "string", "flags"]);
+        reply.set(2);
+        ["optional", "multiple"].iter().for_each(|flag| reply.simple(flag));
+    }
 }
 
 fn getkeys(session: &mut Session, args: &[&[u8]]) -> Result<(), Error> {

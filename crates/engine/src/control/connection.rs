@@ -7,7 +7,7 @@ use holdover_commands::{
 use holdover_resp::{Protocol, Reply, parse_integer};
 use subtle::ConstantTimeEq;
 
-use super::{REDIS_VERSION, client::parse_name};
+use super::{REDIS_VERSION, client::parse_name, write_texts};
 use crate::{
     Engine, Session,
     attention::Attention,
@@ -121,11 +121,8 @@ fn hello(session: &mut Session, args: &[&[u8]]) -> Result<(), Error> {
 fn write_greeting(session: &mut Session) {
     let is_replica = session.engine.attention.get().has_any(Attention::READ_ONLY);
     let reply = &mut session.reply;
-    let texts = |reply: &mut Reply, texts: &[&str]| {
-        texts.iter().for_each(|text| reply.bulk(text.as_bytes()))
-    };
     reply.map(7);
-    texts(
+    write_texts(
         reply,
         &["server", "redis", "version", REDIS_VERSION, "proto"],
     );
@@ -136,7 +133,7 @@ fn write_greeting(session: &mut Session) {
     });
     reply.bulk(b"id");
     reply.integer(session.client.id as i64);
-    texts(
+    write_texts(
         reply,
         &[
             "mode",

@@ -54,3 +54,8 @@ fn write_bulks(reply: &mut Reply, items: &[impl AsRef<[u8]>]) {
     reply.array(items.len());
     items.iter().for_each(|item| reply.bulk(item.as_ref()));
 }
+
+/// Writes strings into a map or array whose header is already written.
+fn write_texts(reply: &mut Reply, texts: &[&str]) {
+    texts.iter().for_each(|text| reply.bulk(text.as_bytes()));
+}

@@ -30,8 +30,23 @@ pub(crate) struct Gate {
     pub is_open: bool,
     /// The present request was held back for blocked clients; that happens only once.
     held_until: Option<Millis>,
+    /// How many requests of the present pipeline were.
+    holds: u8,
     /// Monitors have seen the present request.
     is_shown: bool,
+}
+
+/// Past this many holds a pipeline runs on, or its pushes would go at the pace of the consumers.
+const MAX_HOLDS: u8 = 4;
+
+impl Gate {
+    /// Input is offered: the rest of a stalled pipeline, or else a new one.
+    #[inline]
+    pub fn begin_input(&mut self) {
+        if self.stalled_until.take().is_none() {
+            self.holds = 0;
+        }
+    }
 }
 
 impl Session {
@@ -185,7 +200,7 @@ impl Session {
                 self.client.is_held_back.load(Ordering::Acquire) && self.engine.clock.now() < until;
             return is_held.then_some(until);
         }
-        if !self.engine.attention.get().has_any(Attention::TURNS) {
+        if self.gate.holds == MAX_HOLDS || !self.engine.attention.get().has_any(Attention::TURNS) {
             return None;
         }
         let hold_back = |request: &Incoming| {
@@ -202,6 +217,7 @@ impl Session {
                 .iter()
                 .find_map(|kept| hold_back(&kept.request())),
         };
+        self.gate.holds += u8::from(self.gate.held_until.is_some());
         self.gate.held_until
     }
 

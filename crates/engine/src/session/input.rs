@@ -24,7 +24,7 @@ impl Session {
     pub fn handle_input(&mut self, input: &[u8]) -> usize {
         self.refresh_settings();
         self.last_active = self.engine.clock.now();
-        self.gate.stalled_until = None;
+        self.gate.begin_input();
         self.gate.is_open &= !self.engine.scripts.is_busy();
         let mut batch = Batch::new();
         let mut consumed = 0;

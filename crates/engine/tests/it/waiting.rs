@@ -52,6 +52,19 @@ fn a_waiter_that_is_never_driven_delays_others_once() {
 }
 
 #[test]
+fn a_long_pipeline_of_pushes_does_not_go_at_the_pace_of_its_consumer() {
+    let rig = Rig::new(&[]);
+    let (mut waiter, mut pusher) = (rig.caller(), rig.caller());
+    waiter.talk("BLPOP jobs 0");
+    pusher.send(&["RPUSH jobs x"; 100].join("; "));
+    for _ in 0..4 {
+        assert_eq!(pusher.take_text(), ":1");
+        assert_eq!(waiter.talk("BLPOP jobs 0"), "*2 $4 jobs $1 x");
+    }
+    assert_eq!(pusher.take().len(), 96);
+}
+
+#[test]
 fn racing_threads_pop_every_job_exactly_once() {
     const JOBS: usize = 2000;
     let (rig, done) = (Rig::new(&[]), AtomicUsize::new(0));
