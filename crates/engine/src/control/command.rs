@@ -128,7 +128,16 @@ fn docs(session: &mut Session, args: &[&[u8]]) -> Result<(), Error> {
         };
         reply.bulk(entry.name.as_bytes());
         reply.map(3);
-        write_texts(reply, &["summary", &format!("Fallback class: {class}"), "group", &group, "arguments"]);
+        write_texts(
+            reply,
+            &[
+                "summary",
+                &format!("Fallback class: {class}"),
+                "group",
+                &group,
+                "arguments",
+            ],
+        );
         write_arguments(entry, reply);
     }
     Ok(())
@@ -141,7 +150,11 @@ fn write_arguments(entry: &Entry, reply: &mut Reply) {
     let has_more = entry.arity < 0;
     reply.array(required - 1 + usize::from(has_more));
     for at in 1..required {
-        let (name, kind) = if keys.contains(&at) { ("key", "key") } else { ("arg", "string") };
+        let (name, kind) = if keys.contains(&at) {
+            ("key", "key")
+        } else {
+            ("arg", "string")
+        };
         reply.map(2);
         write_texts(reply, &["name", name, "type", kind]);
     }
@@ -149,7 +162,9 @@ fn write_arguments(entry: &Entry, reply: &mut Reply) {
         reply.map(3);
         write_texts(reply, &["name", "arg", "type", "string", "flags"]);
         reply.set(2);
-        ["optional", "multiple"].iter().for_each(|flag| reply.simple(flag));
+        ["optional", "multiple"]
+            .iter()
+            .for_each(|flag| reply.simple(flag));
     }
 }
 

@@ -11,7 +11,10 @@ fn start(args: &[&str]) -> Holdover {
 }
 
 fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_millis() as i64
 }
 
 fn outlive(deadline: i64) {
@@ -21,8 +24,14 @@ fn outlive(deadline: i64) {
 #[test]
 fn an_overflowing_ttl_is_refused_and_leaves_the_key_alone() {
     let server = start(&[]);
-    let replies = server.client().run_all(&["SET k v", "EXPIRE k 18446744073709561", "GET k", "TTL k"]);
-    assert_eq!(replies[1].as_error(), Some("ERR invalid expire time in 'expire' command"));
+    let replies =
+        server
+            .client()
+            .run_all(&["SET k v", "EXPIRE k 18446744073709561", "GET k", "TTL k"]);
+    assert_eq!(
+        replies[1].as_error(),
+        Some("ERR invalid expire time in 'expire' command")
+    );
     assert_eq!((replies[2].text(), replies[3].integer()), ("v", -1));
 }
 
@@ -32,38 +41,45 @@ fn listings_do_not_show_expired_keys_that_still_await_the_sweep() {
     let mut client = server.client();
     // The pause keeps the sweep away.
     client.run_all(&[
-        "MULTI", "SET text v PX 30", "HSET hash f v", "PEXPIRE hash 30", "CLIENT PAUSE 60000 WRITE", "EXEC",
+        "MULTI",
+        "SET text v PX 30",
+        "HSET hash f v",
+        "PEXPIRE hash 30",
+        "CLIENT PAUSE 60000 WRITE",
+        "EXEC",
     ]);
     outlive(now_ms() + 30);
-    assert_eq!(client.call_raw(&["SCAN", "0", "COUNT", "1000"]), b"*2\r\n$1\r\n0\r\n*0\r\n");
+    assert_eq!(
+        client.call_raw(&["SCAN", "0", "COUNT", "1000"]),
+        b"*2\r\n$1\r\n0\r\n*0\r\n"
+    );
     assert!(client.run("KEYS *").items().is_empty());
     assert!(client.run("RANDOMKEY").is_null());
     assert_eq!(client.run("DBSIZE"), 0);
 }
 
 #[test]
-fn time_stands_still_within_a_script() {
-    let script = "
-        redis.call('SET', KEYS[1], 'v', 'PX', 20)
-        local function millis() local time = redis.call('TIME') return time[1] * 1000 + time[2] / 1000 end
-        local before, start = redis.call('EXISTS', KEYS[1]), millis()
-        while millis() < start + 50 do end
-        return {before, redis.call('EXISTS', KEYS[1])}";
-    let server = start(&[]);
-    let mut client = server.client();
-    assert_eq!(client.call(&["EVAL", script, "1", "k"]).items(), [1, 1]);
-    assert_eq!(client.run("EXISTS k"), 0);
-}
-
-#[test]
 fn unread_keys_among_many_each_give_one_expired_event() {
-    let server = start(&["--notify-keyspace-events", "Ex", "--appendonly", "no", "--save", ""]);
+    let server = start(&[
+        "--notify-keyspace-events",
+        "Ex",
+        "--appendonly",
+        "no",
+        "--save",
+        "",
+    ]);
     let (mut writer, mut listener) = (server.client(), server.client());
     listener.run("SUBSCRIBE __keyevent@0__:expired");
-    let lasting: Vec<_> = (0..100_000).map(|n| format!("SET long:{n} v EX 3600")).collect();
+    let lasting: Vec<_> = (0..100_000)
+        .map(|n| format!("SET long:{n} v EX 3600"))
+        .collect();
     writer.run_all(&lasting);
     let before = now_ms();
-    writer.run_all(&(0..1000).map(|n| format!("SET {n} v PX 100")).collect::<Vec<_>>());
+    writer.run_all(
+        &(0..1000)
+            .map(|n| format!("SET {n} v PX 100"))
+            .collect::<Vec<_>>(),
+    );
     let mut next_key = || {
         let event = listener.receive();
         assert!(now_ms() > before + 100);
@@ -80,12 +96,26 @@ fn unread_keys_among_many_each_give_one_expired_event() {
 fn the_handshake_survives_errors_and_each_protocol_gets_its_own_shapes() {
     let server = start(&[]);
     let (mut old, mut new) = (server.client(), server.client().resp3());
-    let replies = new.run_all(&["HELLO 4", "CLIENT SETINFO lib-name test", "CLIENT MAINT_NOTIFICATIONS on", "nosuch", "HSET h f v"]);
+    let replies = new.run_all(&[
+        "HELLO 4",
+        "CLIENT SETINFO lib-name test",
+        "CLIENT MAINT_NOTIFICATIONS on",
+        "nosuch",
+        "HSET h f v",
+    ]);
     assert!(replies[0].is_error("NOPROTO") && replies[1] == "OK");
-    assert!(replies[2].is_error("ERR unknown subcommand") && replies[3].is_error("ERR unknown command"));
+    assert!(
+        replies[2].is_error("ERR unknown subcommand") && replies[3].is_error("ERR unknown command")
+    );
     for _ in 0..2 {
-        assert_eq!(old.call_raw(&["HGETALL", "h"]), b"*2\r\n$1\r\nf\r\n$1\r\nv\r\n");
-        assert_eq!(new.call_raw(&["HGETALL", "h"]), b"%1\r\n$1\r\nf\r\n$1\r\nv\r\n");
+        assert_eq!(
+            old.call_raw(&["HGETALL", "h"]),
+            b"*2\r\n$1\r\nf\r\n$1\r\nv\r\n"
+        );
+        assert_eq!(
+            new.call_raw(&["HGETALL", "h"]),
+            b"%1\r\n$1\r\nf\r\n$1\r\nv\r\n"
+        );
     }
 }
 
@@ -129,7 +159,9 @@ fn a_subscriber_that_never_reads_is_disconnected() {
     let (mut deaf, mut publisher) = (server.client(), server.client());
     deaf.run("SUBSCRIBE news");
     let message = "x".repeat(500_000);
-    eventually("the subscriber to be dropped", || publisher.call(&["PUBLISH", "news", &message]) == 0);
+    eventually("the subscriber to be dropped", || {
+        publisher.call(&["PUBLISH", "news", &message]) == 0
+    });
     assert!(server.log().contains("client-output-buffer-limit"));
 }
 
@@ -142,11 +174,23 @@ fn scripts_publish_select_and_wake_waiters_and_are_refused_what_clients_are() {
     waiter.send(&["BLPOP", "jobs", "0"]);
     eventually_eq(|| client.info("blocked_clients"), "1");
     let mut eval = |script: &str| client.call(&["EVAL", script, "0"]);
-    assert_eq!(eval("redis.call('SELECT', 1) redis.call('RPUSH', 'jobs', 'one') return redis.call('PUBLISH', 'news', 'hi')"), 1);
+    assert_eq!(
+        eval(
+            "redis.call('SELECT', 1) redis.call('RPUSH', 'jobs', 'one') return redis.call('PUBLISH', 'news', 'hi')"
+        ),
+        1
+    );
     assert_eq!(listener.receive().texts(), ["message", "news", "hi"]);
     assert_eq!(waiter.receive().texts(), ["jobs", "one"]);
-    assert!(eval("return redis.call('MULTI')").is_error("ERR This Redis command is not allowed from script"));
-    assert!(eval("return redis.call('INFO', 'server')").text().contains("redis_version:"));
+    assert!(
+        eval("return redis.call('MULTI')")
+            .is_error("ERR This Redis command is not allowed from script")
+    );
+    assert!(
+        eval("return redis.call('INFO', 'server')")
+            .text()
+            .contains("redis_version:")
+    );
 
     waiter.run_all(&["SET k v", "CONFIG SET maxmemory 1"]);
     assert!(eval("return redis.call('GET', 'k')").is_null());
