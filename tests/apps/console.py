@@ -12,5 +12,5 @@ def serve(*actions: Callable[..., object]) -> None:
         try:
             answer = by_name[name](*args)
         except Exception as error:  # noqa: BLE001 - the test judges it
-            answer = repr(error)
+            answer = f"{type(error).__name__}: {error}"
         print(answer, flush=True)

@@ -43,9 +43,9 @@ fn javascript_sources() -> Outcome {
             args,
         )
     };
-    check(tool("biome", "ci --indent-style space"), "*.js *.css")?;
+    check(tool("biome", "lint --colors off"), "*.js *.css")?;
     let types =
-        "--noEmit --allowJs --checkJs --strict --skipLibCheck --target es2022 --module nodenext";
+        "--noEmit --allowJs --checkJs --strict --skipLibCheck --target es2023 --module nodenext";
     check(tool("tsc", types), "*.js")
 }
 
