@@ -3,6 +3,8 @@
 //! Beginning flips each stripe's parity, so every entry then present differs from it. Such an entry
 //! is encoded when the walk reaches it or just before it first changes, whichever comes first.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::entry::Entry;
 use crate::hash::KeyHasher;
 use crate::item::Item;
@@ -13,6 +15,7 @@ use crate::{Keyspace, View};
 pub type Encoder = fn(&mut Vec<u8>, usize, &Item);
 
 const STEP_ENTRIES: usize = 128;
+const KEPT_BYTES: usize = 64 << 10;
 
 /// How far the walk has come through a database.
 #[derive(Default)]
@@ -92,6 +95,10 @@ impl Stripe {
         } else {
             is_finished = true;
         }
+        // A large collection is handed over, not copied.
+        if out.is_empty() && capture.encoded.capacity() > KEPT_BYTES {
+            *out = std::mem::take(&mut capture.encoded);
+        }
         out.append(&mut capture.encoded);
         self.capture = Some(capture).filter(|_| !is_finished);
         spent
@@ -124,17 +131,18 @@ impl View<'_> {
 }
 
 impl Keyspace {
-    /// Appends the next part of the running snapshot to `out`. False once all of it is there.
-    /// It visits each stripe briefly, so that what writers encoded does not pile up.
+    /// Appends the next part of the running snapshot to `out`. False once there was no more.
+    /// Each call takes one stripe briefly, in turn, so that what writers encoded does not pile up.
     pub fn capture_step(&self, out: &mut Vec<u8>) -> bool {
-        let mut is_running = false;
-        for shard in self.shards() {
-            let mut stripe = shard.stripe.lock();
+        let shards = self.shards();
+        (0..shards.len()).any(|_| {
+            let turn = self.capture_turn.0.fetch_add(1, Relaxed);
+            let mut stripe = shards[turn % shards.len()].stripe.lock();
+            let is_running = stripe.capture.is_some();
             let spent = stripe.capture_step(out, self.hasher());
-            is_running |= stripe.capture.is_some();
             drop(stripe);
             drop(spent);
-        }
-        is_running
+            is_running
+        })
     }
 }

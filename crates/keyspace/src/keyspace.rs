@@ -57,7 +57,7 @@ pub(crate) struct Shard {
 
 #[repr(align(128))]
 #[derive(Default)]
-struct OwnLine<T>(T);
+pub(crate) struct OwnLine<T>(pub T);
 
 /// Sixteen databases of keys with deadlines, safe to share between threads.
 pub struct Keyspace {
@@ -73,6 +73,7 @@ pub struct Keyspace {
     pub(crate) pins_own_keys: AtomicBool,
     reported_bytes: OwnLine<AtomicUsize>,
     pub(crate) garbage: Garbage,
+    pub(crate) capture_turn: OwnLine<AtomicUsize>,
 }
 
 impl Keyspace {
@@ -101,6 +102,7 @@ impl Keyspace {
             pins_own_keys: AtomicBool::new(false),
             reported_bytes: OwnLine::default(),
             garbage: Garbage::default(),
+            capture_turn: OwnLine::default(),
         }
     }
 

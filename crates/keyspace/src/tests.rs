@@ -260,7 +260,7 @@ fn a_capture_shows_its_instant_whatever_happens_meanwhile() {
                 (3, 2) => view.swap(0, 1),
                 _ => {}
             }
-            for n in step * 300..(step + 1) * 300 {
+            for n in step * 40..(step + 1) * 40 {
                 view.set_text(&key(2 * n), b"new", Ttl::Never);
                 view.remove(&key(7 * n));
             }

@@ -22,6 +22,7 @@ impl Dialect {
     }
 }
 
+pub(crate) const CRC: crc_fast::CrcAlgorithm = crc_fast::CrcAlgorithm::Crc64Redis;
 pub(crate) const HEADER_BYTES: usize = 9;
 
 pub(crate) fn header(version: u16) -> String {

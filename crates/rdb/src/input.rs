@@ -2,10 +2,11 @@
 
 use std::io::{ErrorKind, Read};
 
+use crc_fast::Digest;
 use holdover_keyspace::value::Element;
 
-use crate::checksum::{CRC, Digest};
 use crate::error::{Error, Fault, Result};
+use crate::format::CRC;
 use crate::lzf;
 
 const READ_BYTES: usize = 256 << 10;
@@ -42,7 +43,7 @@ impl<'a> Input<'a> {
             at: 0,
             end,
             passed: 0,
-            digest: CRC.digest(),
+            digest: Digest::new(CRC),
             expanded: Vec::new(),
         }
     }
@@ -66,7 +67,7 @@ impl<'a> Input<'a> {
 
     /// The checksum of all that was read.
     pub(crate) fn checksum(&self) -> u64 {
-        let mut digest = self.digest.clone();
+        let mut digest = self.digest;
         digest.update(&self.buffer[..self.at]);
         digest.finalize()
     }

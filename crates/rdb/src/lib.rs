@@ -11,7 +11,6 @@
 //! # Ok::<(), holdover_rdb::Error>(())
 //! ```
 
-mod checksum;
 mod decode;
 mod encode;
 mod error;

@@ -2,9 +2,8 @@
 
 use holdover_keyspace::{Content, Stored};
 
-use crate::checksum::CRC;
 use crate::error::{Error, Fault, Result};
-use crate::format::{Dialect, layout};
+use crate::format::{CRC, Dialect, layout};
 use crate::input::Input;
 use crate::{decode, encode};
 
@@ -18,7 +17,7 @@ pub fn dump_as(content: Content, dialect: Dialect) -> Vec<u8> {
     let mut payload = Vec::with_capacity(128);
     let version = encode::content(&mut payload, None, content, dialect);
     payload.extend_from_slice(&version.to_le_bytes());
-    payload.extend_from_slice(&CRC.checksum(&payload).to_le_bytes());
+    payload.extend_from_slice(&crc_fast::checksum(CRC, &payload).to_le_bytes());
     payload
 }
 
@@ -36,7 +35,7 @@ pub fn restore(payload: &[u8]) -> Result<Stored, Error> {
 fn verify(payload: &[u8]) -> Result<(&[u8], Dialect)> {
     let (checked, sum) = payload.split_last_chunk().ok_or(Fault::Checksum)?;
     let (body, version) = checked.split_last_chunk().ok_or(Fault::Checksum)?;
-    if CRC.checksum(checked) != u64::from_le_bytes(*sum) {
+    if crc_fast::checksum(CRC, checked) != u64::from_le_bytes(*sum) {
         return Err(Fault::Checksum);
     }
     let version = u16::from_le_bytes(*version);

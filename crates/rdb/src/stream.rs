@@ -102,7 +102,9 @@ fn decode_node(mut cells: Cells, base: StreamId, stream: &mut Stream) -> Result<
 
 /// Returns the layout that it chose.
 pub(crate) fn encode(out: &mut Vec<u8>, stream: &Stream) -> u8 {
-    let (mut nodes, mut node_count) = (Vec::new(), 0);
+    // The number of nodes is known afterwards, so it takes the form of a fixed width.
+    out.extend_from_slice(&[0x80, 0, 0, 0, 0]);
+    let (count_at, mut node_count) = (out.len() - 4, 0_u32);
     let (mut entries, mut node) = (stream.iter().peekable(), Vec::new());
     let size = |entry: &StreamEntry| {
         entry
@@ -120,11 +122,10 @@ pub(crate) fn encode(out: &mut Vec<u8>, stream: &Stream) -> u8 {
         }) {
             node.push(entry);
         }
-        encode_node(&mut nodes, &node);
+        encode_node(out, &node);
         node_count += 1;
     }
-    length(out, node_count);
-    out.append(&mut nodes);
+    out[count_at..][..4].copy_from_slice(&node_count.to_be_bytes());
     length(out, stream.len() as u64);
     encode_id(out, stream.last_id());
     let has_history =

@@ -4,20 +4,20 @@
 //! database last selected nor the file's version. It writes frames (database, version, length,
 //! bytes), which the one [`Writer`] joins into a file.
 
+use crc_fast::Digest;
 use holdover_keyspace::{Encoder, Item};
 
-use crate::checksum::{CRC, Digest, extend_with_zeros};
 use crate::encode;
-use crate::format::{Dialect, HEADER_BYTES, header, opcode, version};
+use crate::format::{CRC, Dialect, HEADER_BYTES, header, opcode, version};
 
 const FRAME_BYTES: usize = 10;
+const PIECE_BYTES: usize = 128 << 10;
 
-/// Builds a file in pieces, which the caller takes with [`drain`](Self::drain).
+/// Builds a file in pieces.
 pub struct Writer {
     dialect: Dialect,
     output: Vec<u8>,
     digest: Digest,
-    drained: u64,
     db: Option<u8>,
     /// The version in the header that was written, and the oldest that holds the keys so far.
     declared: u16,
@@ -38,8 +38,7 @@ impl Writer {
         Self {
             dialect,
             output,
-            digest: CRC.digest(),
-            drained: 0,
+            digest: Digest::new(CRC),
             db: None,
             declared,
             needed: version::BASE,
@@ -69,8 +68,13 @@ impl Writer {
         encode::length(&mut self.output, expiring as u64);
     }
 
-    /// Adds the keys in whole frames from the [`encoder`](Self::encoder).
-    pub fn add(&mut self, mut frames: &[u8]) {
+    /// Adds the keys in whole frames from the [`encoder`](Self::encoder), and hands `sink` each
+    /// piece of the file that is then complete.
+    pub fn add<E>(
+        &mut self,
+        mut frames: &[u8],
+        mut sink: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         while let Some(([db, version, length @ ..], rest)) =
             frames.split_first_chunk::<FRAME_BYTES>()
         {
@@ -78,28 +82,22 @@ impl Writer {
             (entry, frames) = rest.split_at(u64::from_le_bytes(*length) as usize);
             self.select(*db);
             self.needed = self.needed.max((*version).into());
-            self.output.extend_from_slice(entry);
+            for part in entry.chunks(PIECE_BYTES) {
+                self.output.extend_from_slice(part);
+                if self.output.len() >= PIECE_BYTES {
+                    self.digest.update(&self.output);
+                    sink(&self.output)?;
+                    self.output.clear();
+                }
+            }
         }
+        Ok(())
     }
 
     fn select(&mut self, db: u8) {
         if self.db.replace(db) != Some(db) {
             self.output.extend_from_slice(&[opcode::SELECT, db]);
         }
-    }
-
-    /// The number of bytes that wait to be drained.
-    pub fn pending(&self) -> usize {
-        self.output.len()
-    }
-
-    /// Hands the bytes so far to `sink`.
-    pub fn drain<T>(&mut self, sink: impl FnOnce(&[u8]) -> T) -> T {
-        self.digest.update(&self.output);
-        self.drained += self.output.len() as u64;
-        let outcome = sink(&self.output);
-        self.output.clear();
-        outcome
     }
 
     /// The last bytes of the file, whose header stays a guess.
@@ -116,10 +114,13 @@ impl Writer {
             .zip(&exact)
             .map(|(old, new)| old ^ new)
             .collect();
-        let checked_bytes = self.drained + self.output.len() as u64 + 1;
+        // The checksum is linear: it changes by that of the change, followed by zeros for the rest of the file.
+        let checked_bytes = self.digest.get_amount() + self.output.len() as u64 + 1;
         (
-            self.finish_with(extend_with_zeros(
-                CRC.checksum(&change),
+            self.finish_with(crc_fast::checksum_combine(
+                CRC,
+                crc_fast::checksum(CRC, &change),
+                0,
                 checked_bytes - HEADER_BYTES as u64,
             )),
             exact,
@@ -138,6 +139,8 @@ impl Writer {
 #[inline]
 fn encode_frame(frames: &mut Vec<u8>, db: usize, item: &Item, dialect: Dialect) {
     let start = frames.len();
+    // Growing step by step would, for a moment, hold a large value twice.
+    frames.reserve(item.bytes());
     frames.extend_from_slice(&[db as u8; FRAME_BYTES]);
     if let Some(deadline) = item.deadline() {
         frames.push(opcode::DEADLINE_MILLIS);

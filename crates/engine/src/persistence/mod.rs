@@ -6,6 +6,7 @@
 mod append_only;
 mod check;
 pub(crate) mod commands;
+mod courtesy;
 mod error;
 mod jobs;
 mod load;

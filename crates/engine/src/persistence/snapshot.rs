@@ -8,9 +8,10 @@ use holdover_rdb::{Dialect, Writer};
 use holdover_storage::{DataFolder, FileReader, Position};
 
 use super::Persistence;
+use super::courtesy::Courtesy;
 use super::error::{DiskError, Result};
 
-const CHUNK_BYTES: usize = 256 << 10;
+const KEPT_FRAME_BYTES: usize = 1 << 20;
 const TRAILER_MAGIC: &[u8; 8] = b"HOLDSNAP";
 const TRAILER_BYTES: usize = 24;
 
@@ -41,6 +42,7 @@ struct Walk<'k> {
 impl Walk<'_> {
     fn step(&mut self) -> bool {
         self.frames.clear();
+        self.frames.shrink_to(KEPT_FRAME_BYTES);
         self.keyspace.capture_step(&mut self.frames)
     }
 }
@@ -80,19 +82,18 @@ impl<'k> Capture<'k> {
 
     /// Hands every key to `sink`, but for the last few, which stay in the writer.
     fn run(mut self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<Writer> {
-        loop {
-            let is_running = self.walk.step();
-            self.writer.add(&self.walk.frames);
-            if !is_running {
-                return Ok(self.writer);
-            }
-            if self.writer.pending() >= CHUNK_BYTES {
-                self.writer.drain(&mut sink)?;
-            }
+        let mut courtesy = Courtesy::new();
+        while self.walk.step() {
+            self.writer.add(&self.walk.frames, |piece| {
+                courtesy.give_way();
+                sink(piece)
+            })?;
+            courtesy.give_way();
         }
+        Ok(self.writer)
     }
 
-    /// Writes a file that appears whole or not at all, and gives its size. `go_on` is asked between chunks.
+    /// Writes a file that appears whole or not at all, and gives its size. `go_on` is asked between pieces.
     pub(super) fn save(
         self,
         folder: &DataFolder,

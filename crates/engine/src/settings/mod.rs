@@ -308,6 +308,12 @@ impl Settings {
                 "the upstream's database must be below 16",
             ),
             (
+                [".snapshot", ".journal", ".holdover-draft"]
+                    .iter()
+                    .any(|end| self.dbfilename.ends_with(end)),
+                "'dbfilename' must not end in .snapshot, .journal or .holdover-draft, as holdover's own files do",
+            ),
+            (
                 self.upstream_timeout.is_zero(),
                 "'upstream-timeout' must be at least 1",
             ),

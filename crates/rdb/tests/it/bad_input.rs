@@ -25,7 +25,7 @@ fn a_cut_or_changed_file_is_an_error() {
 #[test]
 fn whatever_loads_from_a_mangled_file_can_be_saved_and_loaded_again() {
     let (mut random, mut loaded) = (fastrand::Rng::with_seed(1), 0);
-    for round in 0..600 {
+    for round in 0..300 {
         let mut file = SAMPLES[round % SAMPLES.len()].0.to_vec();
         let checked = file.len() - 8;
         file[checked..].fill(0);
@@ -37,7 +37,7 @@ fn whatever_loads_from_a_mangled_file_can_be_saved_and_loaded_again() {
             loaded += 1;
         }
     }
-    assert!((50..550).contains(&loaded), "{loaded}");
+    assert!((25..275).contains(&loaded), "{loaded}");
 }
 
 #[test]

@@ -26,13 +26,15 @@ fn save(keyspace: &Keyspace, dialect: Dialect, is_exact: bool) -> Vec<u8> {
     assert!(view.begin_capture(writer.encoder()));
     drop(view);
     while keyspace.capture_step(&mut frames) {}
-    writer.add(&frames);
-    writer.drain(|bytes| file.extend_from_slice(bytes));
+    writer
+        .add(&frames, |bytes| std::io::Write::write_all(&mut file, bytes))
+        .unwrap();
     let (end, header) = if is_exact {
         writer.finish_exactly()
     } else {
         (writer.finish(), Vec::new())
     };
+    file.extend(end);
     file[..header.len()].copy_from_slice(&header);
-    [file, end].concat()
+    file
 }

@@ -9,6 +9,8 @@ use crate::error::{Error, Result};
 
 /// Space is reserved in steps that grow with the segment, up to this.
 const LARGEST_STEP_BYTES: u64 = 4 << 20;
+/// Zeros are written out by the next sync, for which clients wait.
+const LARGEST_ZEROED_STEP_BYTES: u64 = 512 << 10;
 /// A buffer that one large record has stretched is cut back to this.
 const KEPT_BUFFER_BYTES: usize = 4 << 20;
 /// The segment headers learn of a sync when it has come this much further. Telling them every
@@ -71,7 +73,11 @@ impl Shared {
         if wanted > writer.reserved {
             let step = (wanted - writer.active.start)
                 .min(self.options.segment_bytes / 4)
-                .min(LARGEST_STEP_BYTES);
+                .min(if self.syncs_often.load(Relaxed) {
+                    LARGEST_ZEROED_STEP_BYTES
+                } else {
+                    LARGEST_STEP_BYTES
+                });
             self.reserve_to(&mut writer, wanted + step)
                 .or_else(|_| self.reserve_to(&mut writer, wanted))?;
         }
