@@ -25,7 +25,7 @@ pub struct Stats {
     pub traffic: Tally,
     /// Over about the last second.
     pub commands_per_second: u64,
-    /// Live keys in all databases.
+    /// Keys in all databases, with any that have expired and await the sweep.
     pub keys: usize,
     /// The databases that have keys.
     pub databases: Vec<DatabaseSize>,
@@ -64,7 +64,7 @@ pub struct ClientCounts {
     pub tracking: usize,
 }
 
-/// The live keys of one database.
+/// The keys of one database. Telling the expired ones apart would stall clients when many are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct DatabaseSize {
     pub db: usize,
@@ -209,11 +209,8 @@ impl Engine {
         let in_use = view.databases_in_use();
         let sizes = (0..DATABASES).filter(|db| in_use & 1 << db != 0).map(|db| {
             view.select(db);
-            DatabaseSize {
-                db,
-                keys: view.len(),
-                expiring: view.expiring_len(),
-            }
+            let (keys, expiring) = view.entry_counts();
+            DatabaseSize { db, keys, expiring }
         });
         sizes.filter(|size| size.keys > 0).collect()
     }

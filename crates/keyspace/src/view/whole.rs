@@ -44,29 +44,20 @@ impl View<'_> {
             - self.dead().count()
     }
 
-    /// How many entries the database has, and how many of them have a deadline. Unlike `len`, it
+    /// How many keys the database has, and how many of them have a deadline. Unlike `len`, it
     /// counts what has expired, and so takes constant time.
     pub fn entry_counts(&self) -> (usize, usize) {
         self.databases().fold((0, 0), |(all, expiring), database| {
-            (all + database.table.len(), expiring + database.expiring)
+            (
+                all + database.table.len() - database.placeholders,
+                expiring + database.expiring,
+            )
         })
     }
 
     /// Whether the database has no live key.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
-    }
-
-    /// How many live keys of the database have a deadline.
-    pub fn expiring_len(&self) -> usize {
-        let dead = self
-            .dead()
-            .filter(|entry| entry.deadline().is_some())
-            .count();
-        self.databases()
-            .map(|database| database.expiring)
-            .sum::<usize>()
-            - dead
     }
 
     /// Sizes the tables of a database that was never used for this many keys, which saves a load

@@ -22,7 +22,7 @@ fn load(mut file: &[u8]) -> Result<Keyspace, Error> {
 fn save(keyspace: &Keyspace, dialect: Dialect, is_exact: bool) -> Vec<u8> {
     let (mut writer, mut frames, mut file) = (Writer::new(dialect), Vec::new(), Vec::new());
     let mut view = keyspace.lock(Stripes::ALL, 0);
-    writer.announce(0, view.len(), view.expiring_len());
+    writer.announce(0, view.len(), view.entry_counts().1);
     assert!(view.begin_capture(writer.encoder()));
     drop(view);
     while keyspace.capture_step(&mut frames) {}
