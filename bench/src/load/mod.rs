@@ -38,7 +38,10 @@ impl Sample {
 
 /// Sends the whole of `workload` in order, as fast as one connection can.
 pub fn fill(server: &Server, workload: &Workload) -> Duration {
-    Load::new(server, workload, 1, 1024).sweep().wall
+    // Larger batches would leave the server with buffers that count as its memory.
+    const BATCH_BYTES: usize = 128 * 1024;
+    let depth = BATCH_BYTES.div_ceil(workload.steps[0].request.len());
+    Load::new(server, workload, 1, depth.min(1024)).sweep().wall
 }
 
 /// Connections to one server, each of which keeps `depth` requests in flight.

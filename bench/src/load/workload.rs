@@ -31,6 +31,10 @@ impl Template {
         Self { bytes, holes }
     }
 
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// Appends the bytes, with the holes filled.
     pub fn write(&self, out: &mut Vec<u8>, numbers: &Numbers) {
         let start = out.len();

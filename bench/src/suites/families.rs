@@ -71,9 +71,9 @@ const RATE_LIMIT: &str = "local n = redis.call('INCR', KEYS[1]) if n == 1 then r
 const RATE_LIMIT_SHA: &str = "3cd80106763141b00812375402c7e40c08a71d9d";
 
 pub fn all() -> Vec<Family> {
-    let mut small = strings(32, 300_000);
+    let mut small = strings(32, 1_000_000);
     small.cases.extend(on_any_key());
-    let mut families = vec![small, strings(16 * 1024, 2_000)];
+    let mut families = vec![small, strings(16 * 1024, 5_000)];
     for family in [hashes, lists, sets, sorted_sets, streams] {
         families.extend([family(SMALL), family(LARGE)]);
     }
@@ -136,7 +136,7 @@ fn collection(plural: &str, items: u32, fill: Case, cases: Vec<Case>) -> Family 
     let description = format!("{plural} of {items}");
     Family {
         description,
-        keys: 400_000 / items,
+        keys: 2_000_000 / items,
         items_a_key: items,
         fill,
         cases,
