@@ -4,6 +4,7 @@ use holdover_keyspace::{Content, Stored};
 
 use super::wide::vectorised;
 use crate::args::is;
+use crate::key::delete;
 use crate::{Context, Error, Event};
 
 /// Sources are combined this many bytes at a time, so that the result stays in the nearest cache.
@@ -66,10 +67,17 @@ pub(super) fn bitop(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     let result = operation.combine(&sources.collect::<Result<Vec<_>, _>>()?);
     ctx.reply.count(result.len());
     if !result.is_empty() {
+        // Replicas other than Redis 8.2 and later know only the first four operations.
+        if !matches!(
+            operation,
+            Operation::And | Operation::Or | Operation::Xor | Operation::Not
+        ) {
+            ctx.propagate(&[b"SET", destination, &result]);
+        }
         ctx.view.insert(destination, Stored::Text(result), None);
         ctx.changed(destination, Event::string("set"));
-    } else if ctx.view.remove(destination) {
-        ctx.changed(destination, Event::DELETED);
+    } else {
+        delete(ctx, destination);
     }
     Ok(())
 }

@@ -179,7 +179,18 @@ fn hsetex(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
         } else {
             FieldTtl::Set(None)
         };
-        return set_fields(ctx, key, fields, ttl).map(drop);
+        set_fields(ctx, key, fields, ttl)?;
+        // In the one order of options that Valkey takes too.
+        let count = Element::from(fields.len() as i64 / 2);
+        let keeping: [&[u8]; 5] = [b"HSETEX", key, b"KEEPTTL", b"FIELDS", &count];
+        let plain: [&[u8]; 2] = [b"HSET", key];
+        record(
+            ctx,
+            if time.is_some() { &keeping } else { &plain },
+            fields,
+            true,
+        );
+        return Ok(());
     };
     if ctx.view.has_passed(deadline) {
         set_fields(ctx, key, fields, FieldTtl::Set(None))?;

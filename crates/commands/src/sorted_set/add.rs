@@ -3,7 +3,7 @@
 use holdover_keyspace::value::SortedSet;
 use smallvec::SmallVec;
 
-use super::write_score;
+use super::{is_hexadecimal, propagate_scores, write_score};
 use crate::args::{Cursor, float};
 use crate::{Class, Context, Error, Event};
 
@@ -140,7 +140,18 @@ fn add(ctx: &mut Context, key: &[u8], options: Options, rest: &[&[u8]]) -> Resul
             _ => {}
         }
     }
+    let is_respelled = added + updated > 0 && pairs.iter().any(|[score, _]| is_hexadecimal(score));
+    let outcome = is_respelled.then(|| {
+        let mut outcome = SortedSet::default();
+        for [_, member] in pairs {
+            outcome.update(member, |_| set.score(member));
+        }
+        outcome
+    });
     drop(editing);
+    if let Some(outcome) = outcome {
+        propagate_scores(ctx, key, &outcome);
+    }
 
     if added + updated > 0 {
         ctx.changed(

@@ -8,7 +8,7 @@ use hashbrown::hash_table::Entry;
 use holdover_keyspace::value::{Element, Scored, Set, SortedSet, Value};
 use holdover_keyspace::{Content, View};
 
-use super::{Listing, set_of};
+use super::{Listing, is_hexadecimal, propagate_scores, set_of};
 use crate::args::{Cursor, at_least, float, integer};
 use crate::{Context, Error, Event, collection};
 
@@ -165,6 +165,8 @@ struct Request<'a> {
     aggregate: Aggregate,
     with_scores: bool,
     limit: usize,
+    /// Valkey and older versions of Redis can run it too.
+    is_portable: bool,
 }
 
 impl<'a> Request<'a> {
@@ -200,6 +202,7 @@ impl<'a> Request<'a> {
             aggregate: Aggregate::Sum,
             with_scores: false,
             limit: usize::MAX,
+            is_portable: true,
         };
 
         let mut options = Cursor::new(options);
@@ -207,6 +210,7 @@ impl<'a> Request<'a> {
         while !options.is_empty() {
             if has_scoring && options.rest().len() > count && options.keyword("weights") {
                 for (source, weight) in request.sources.iter_mut().zip(&mut options) {
+                    request.is_portable &= !is_hexadecimal(weight);
                     source.weight =
                         float(weight).map_err(|_| Error::new("ERR weight value is not a float"))?;
                 }
@@ -222,6 +226,7 @@ impl<'a> Request<'a> {
                     .find(|(name, _)| options.keyword(name))
                     .ok_or(Error::Syntax)?
                     .1;
+                request.is_portable &= request.aggregate != Aggregate::Count;
             } else if used == Use::Show && options.keyword("withscores") {
                 request.with_scores = true;
             } else if used == Use::Count && options.keyword("limit") {
@@ -301,11 +306,15 @@ pub(super) fn show(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> R
 }
 
 pub(super) fn store(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> Result<(), Error> {
-    let result = set_of(
-        Request::parse(ctx.view, args, operation, Use::Store)?
-            .evaluate(operation)
-            .into_iter(),
-    );
+    let request = Request::parse(ctx.view, args, operation, Use::Store)?;
+    let result = set_of(request.evaluate(operation).into_iter());
+    if !request.is_portable
+        && ctx.effects.is_recording()
+        && (!result.is_empty() || ctx.view.contains(args[1]))
+    {
+        ctx.propagate(&[b"DEL", args[1]]);
+        propagate_scores(ctx, args[1], &result);
+    }
     let event = match operation {
         Operation::Union => "zunionstore",
         Operation::Intersection => "zinterstore",

@@ -7,13 +7,13 @@ mod range;
 mod read;
 
 use holdover_keyspace::value::{Scored, SortedSet};
-use holdover_resp::{Protocol, Reply};
+use holdover_resp::{Protocol, Reply, format_double};
 
 use self::algebra::Operation::{Difference, Intersection, Union};
 use self::pop::End::{Max, Min};
 use self::range::{By, Query};
 use crate::Class::{ByArguments, Decision, Read, Write};
-use crate::{Class, Command, KeyPositions, Keys};
+use crate::{Class, Command, Context, KeyPositions, Keys};
 
 const ZADD_CLASS: Class = ByArguments(
     add::class,
@@ -115,6 +115,20 @@ fn write_score(reply: &mut Reply, score: Option<f64>) {
     match score {
         Some(score) => reply.double(score),
         None => reply.null(),
+    }
+}
+
+/// Whether a number is spelled so that Valkey, as a replica, would refuse it.
+#[inline]
+fn is_hexadecimal(number: &[u8]) -> bool {
+    number.iter().any(|byte| byte.eq_ignore_ascii_case(&b'x'))
+}
+
+/// Records these scores, in place of a command that not every replica can run.
+#[cold]
+fn propagate_scores(ctx: &mut Context, key: &[u8], members: &SortedSet) {
+    for (member, score) in members.iter() {
+        ctx.propagate(&[b"ZADD", key, &format_double(score), &member]);
     }
 }
 

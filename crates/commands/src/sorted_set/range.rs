@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use holdover_keyspace::value::SortedSet;
+use holdover_keyspace::value::{Element, SortedSet};
 
-use super::{Listing, set_of};
+use super::{Listing, is_hexadecimal, set_of};
 use crate::args::{Cursor, float, index_range, integer};
 use crate::collection::store;
 use crate::{Context, Error, Event};
@@ -99,6 +99,17 @@ impl<'a> Span<'a> {
     }
 }
 
+/// The arguments that name `ranks`. Effects use them where a replica could read a range otherwise:
+/// a range of members is undefined if the scores differ.
+fn ends(ranks: &Range<usize>) -> [Element<'static>; 2] {
+    let (start, stop) = if ranks.is_empty() {
+        (1, 0)
+    } else {
+        (ranks.start, ranks.end - 1)
+    };
+    [start, stop].map(|rank| Element::from(rank as i64))
+}
+
 pub(super) fn count(ctx: &mut Context, args: &[&[u8]], by: By) -> Result<(), Error> {
     let span = Span::parse(by, args[2], args[3])?;
     ctx.reply.count(
@@ -111,22 +122,29 @@ pub(super) fn count(ctx: &mut Context, args: &[&[u8]], by: By) -> Result<(), Err
 
 pub(super) fn remove(ctx: &mut Context, args: &[&[u8]], by: By) -> Result<(), Error> {
     let span = Span::parse(by, args[2], args[3])?;
-    let removed = ctx.view.edit::<SortedSet>(args[1])?.map_or(0, |mut set| {
-        let ranks = span.ranks(&set);
-        if !ranks.is_empty() {
-            set.remove_range(ranks.clone());
-        }
-        ranks.len()
-    });
-    if removed > 0 {
+    let removed = ctx
+        .view
+        .edit::<SortedSet>(args[1])?
+        .map_or(0..0, |mut set| {
+            let ranks = span.ranks(&set);
+            if !ranks.is_empty() {
+                set.remove_range(ranks.clone());
+            }
+            ranks
+        });
+    if !removed.is_empty() {
         let event = match by {
             By::Rank => "zremrangebyrank",
             By::Score => "zremrangebyscore",
             By::Member => "zremrangebylex",
         };
         ctx.changed(args[1], Event::sorted_set(event));
+        if by == By::Member || args[2..].iter().any(|bound| is_hexadecimal(bound)) {
+            let [start, stop] = ends(&removed);
+            ctx.propagate(&[b"ZREMRANGEBYRANK", args[1], &start, &stop]);
+        }
     }
-    ctx.reply.count(removed);
+    ctx.reply.count(removed.len());
     Ok(())
 }
 
@@ -256,9 +274,15 @@ impl Selection<'_> {
 pub(super) fn zrangestore(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     let selection = Query::OPEN.parse(&args[3..], false)?;
     let source = ctx.view.read::<SortedSet>(args[2])?;
+    let ranks = source.map_or(0..0, |set| selection.ranks(set));
+    let [start, stop] = ends(&ranks);
     let result = source
-        .map(|set| set_of(set.range(selection.ranks(set))))
+        .map(|set| set_of(set.range(ranks)))
         .unwrap_or_default();
+    let is_change = !result.is_empty() || ctx.view.contains(args[1]);
     store(ctx, args[1], result, Event::sorted_set("zrangestore"));
+    if is_change {
+        ctx.propagate(&[b"ZRANGESTORE", args[1], args[2], &start, &stop]);
+    }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod connections;
 mod differential;
 mod lifecycle;
 mod operator;
+mod replication;
 mod scripts;
 mod sessions;
 mod settings;

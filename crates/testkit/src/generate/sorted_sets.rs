@@ -70,7 +70,7 @@ pub const FAMILY: Family = Family {
         Form::new("ZINTER 2 {key} {key} WEIGHTS {float} {score} [AGGREGATE (MIN|MAX|COUNT)] WITHSCORES"),
         Form::new("ZDIFF #({key}) [WITHSCORES]"),
         Form::new("ZINTERCARD #({key}) [LIMIT {index}]"),
-        Form::new("ZUNIONSTORE {key} #({key}) [WEIGHTS +(1|2|0.5)] [AGGREGATE (MIN|MAX)]").weight(5),
+        Form::new("ZUNIONSTORE {key} #({key}) [WEIGHTS +(1|0x2|0.5)] [AGGREGATE (MIN|MAX|COUNT)]").weight(5),
         Form::new("ZINTERSTORE {key} #({key}) [WEIGHTS +(1|2|0.5)] [AGGREGATE (MIN|MAX)]").weight(5),
         Form::new("ZDIFFSTORE {key} #({key})").weight(5),
     ],
