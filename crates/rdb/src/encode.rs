@@ -42,7 +42,11 @@ pub(crate) fn content(
         Content::Text(text) => string(out, text),
         Content::Value(value) => out[start] = collection(out, value, dialect),
     }
+    let needs_newest =
+        matches!(content, Content::Value(Value::Stream(entries)) if stream::needs_newest(entries));
     match out[start] {
+        _ if needs_newest && dialect == Dialect::Valkey => version::VALKEY,
+        _ if needs_newest => version::NEWEST_REDIS,
         layout::STREAM_2 => version::STREAM_HISTORY,
         layout::TIMED_HASH => version::FIELD_DEADLINES,
         layout::VALKEY_TIMED_HASH => version::VALKEY,

@@ -137,6 +137,14 @@ fn back_length_bytes(length: usize) -> usize {
     length.ilog2() as usize / 7 + 1
 }
 
+/// Whether a text of this length is one whose cell changed with Redis 8.8 and Valkey 9.1.
+/// Earlier servers load the new form, and then crash on reading it.
+pub(crate) fn has_new_form(text_bytes: usize) -> bool {
+    [14, 21, 28]
+        .iter()
+        .any(|bits| text_bytes + 5 == (1 << bits) - 1)
+}
+
 /// Writes a listpack.
 pub(crate) struct Builder {
     bytes: Vec<u8>,

@@ -100,6 +100,14 @@ fn decode_node(mut cells: Cells, base: StreamId, stream: &mut Stream) -> Result<
     Ok(())
 }
 
+/// Whether only the newest servers can read what [`encode`] writes.
+pub(crate) fn needs_newest(stream: &Stream) -> bool {
+    let mut fields = stream.iter().flat_map(|entry| entry.fields());
+    fields.any(|(name, value)| {
+        listpack::has_new_form(name.len()) || listpack::has_new_form(value.len())
+    })
+}
+
 /// Returns the layout that it chose.
 pub(crate) fn encode(out: &mut Vec<u8>, stream: &Stream) -> u8 {
     // The number of nodes is known afterwards, so it takes the form of a fixed width.

@@ -80,7 +80,15 @@ fn every_sample_comes_out_as_a_file_that_both_servers_load() {
 #[test]
 fn the_version_is_the_oldest_that_holds_the_data() {
     let header = |sample: usize, dialect| {
-        save(&load(SAMPLES[sample].0).unwrap(), dialect, true)[..9].to_vec()
+        let keyspace = load(SAMPLES[sample].0).unwrap();
+        let newest = if dialect == Dialect::Redis {
+            b"REDIS0014"
+        } else {
+            b"VALKEY080"
+        };
+        assert!(save(&keyspace, dialect, true).starts_with(newest));
+        keyspace.lock(Stripes::ALL, 0).remove(b"stream:wide");
+        save(&keyspace, dialect, true)[..9].to_vec()
     };
     for dialect in [Dialect::Redis, Dialect::Valkey] {
         assert_eq!(header(0, dialect), b"REDIS0009");
