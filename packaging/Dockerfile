@@ -5,6 +5,8 @@ COPY . .
 RUN cargo install --locked --path crates/server --root /usr/local
 
 FROM debian:bookworm-slim
+# The newest certificates are wanted, so their version is not pinned.
+# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates \
     && rm -rf /var/lib/apt/lists/* \

@@ -60,7 +60,8 @@ pub const FAMILY: Family = Family {
         Form::new("LINDEX {key} ({index}|{far})"),
         Form::new("LRANGE {key} ({index}|{far}) ({index}|{far})"),
         Form::new("LTRIM {key} ({index}|{count}) ({index}|{far})").weight(6),
-        Form::new("LSET {key} ({index}|{far}) ({element}|{element}|{long})"),
+        // Redis cuts a huge index to 32 bits in a short list, and then sets another element.
+        Form::new("LSET {key} ({index}|{far}|{far}|x) ({element}|{element}|{long})").unspoiled(),
         Form::new("LINSERT {key} (BEFORE|AFTER) {element} ({element}|{element}|{long})"),
         Form::new("LREM {key} {index} ({element}|{long})"),
         Form::new("LPOS {key} {element} [RANK {index}] [COUNT {count}] [MAXLEN ({count}|{far})]"),

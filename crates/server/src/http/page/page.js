@@ -55,8 +55,17 @@ const color = (name) => `var(--${name})`;
 /** @type {Chart[]} */
 const CHARTS = [
   { title: "Commands a second", format: count, lines: { commands: "all", refused: "refused" } },
-  { title: "Reads a second", format: count, lines: { memory_hits: "memory", disk_hits: "disk", upstream_reads: "upstream" } },
-  { title: "Writes that await replay", format: count, lines: { pending: "pending", conflicts: "new conflicts" }, needsUpstream: true },
+  {
+    title: "Reads a second",
+    format: count,
+    lines: { memory_hits: "memory", disk_hits: "disk", upstream_reads: "upstream" },
+  },
+  {
+    title: "Writes that await replay",
+    format: count,
+    lines: { pending: "pending", conflicts: "new conflicts" },
+    needsUpstream: true,
+  },
   { title: "Time on this node", format: micros, lines: { median_micros: "median", p99_micros: "p99" } },
   { title: "Size", format: bytes, lines: { used_memory: "memory", disk_bytes: "disk" } },
   { title: "Expiry sweep", format: time, lines: { sweep_lateness_ms: "late by" } },
@@ -96,10 +105,11 @@ function fill(id, children) {
   children.forEach((child, at) => {
     if (!old[at]) part(id).append(child);
     else if (child.tagName !== "TR") old[at].replaceWith(child);
-    else [...child.children].forEach((cell, column) => {
-      const oldCell = old[at].children[column];
-      if (!cell.isEqualNode(oldCell)) oldCell.replaceWith(cell);
-    });
+    else
+      [...child.children].forEach((cell, column) => {
+        const oldCell = old[at].children[column];
+        if (!cell.isEqualNode(oldCell)) oldCell.replaceWith(cell);
+      });
   });
   for (const extra of old.slice(children.length)) extra.remove();
 }
@@ -133,7 +143,10 @@ function showFigures(status) {
     Expired: count(status.expired_keys),
     Evicted: count(status.evicted_keys),
   });
-  fill("figures", figures.map(([name, value]) => element("div", [element("dt", [name]), element("dd", [value])])));
+  fill(
+    "figures",
+    figures.map(([name, value]) => element("div", [element("dt", [name]), element("dd", [value])])),
+  );
 }
 
 /**
@@ -160,7 +173,7 @@ const spans = ({ modes, now }) => modes.map((change, at) => ({ ...change, end: m
  */
 function drawChart({ title, format, lines }, points, status) {
   const start = points[0]?.at ?? status.now;
-  const width = Math.max(status.now - start, 1);
+  const width = Math.max((points.at(-1)?.at ?? start) - start, 1);
   const x = (/** @type {number} */ at) => (Math.max(at - start, 0) / width) * 1000;
   const peak = Math.max(0, ...points.flatMap((point) => Object.keys(lines).map((name) => point[name])));
   const plot = shape("svg", { viewBox: "0 0 1000 100", preserveAspectRatio: "none", role: "img", "aria-label": title });
@@ -174,22 +187,42 @@ function drawChart({ title, format, lines }, points, status) {
     plot.append(shape("polyline", { points: path.join(" "), stroke }));
     return element("span", [`${label} ${format(points.at(-1)?.[name] ?? 0)}`], { style: `color: ${stroke}` });
   });
-  const scale = element("span", [`peak ${format(peak)} in ${time(width)}`], { className: "scale" });
-  return element("figure", [element("figcaption", [title, scale]), plot, element("div", legend, { className: "legend" })]);
+  const scale = element("span", [`peak ${format(peak)}`], { className: "scale" });
+  legend.push(element("span", [`last ${time(Math.round(width / 1000) * 1000)}`], { className: "span faint" }));
+  return element("figure", [
+    element("figcaption", [title, scale]),
+    plot,
+    element("div", legend, { className: "legend" }),
+  ]);
 }
 
 /** @param {Status} status */
 function showModes(status) {
   part("modes").hidden = !status.sidecar.upstream;
   const all = spans(status);
-  fill("timeline", all.map(({ mode, at, end }) =>
-    element("div", [], { title: `${mode}, ${time(end - at)}`, style: `flex: ${end - at + 1}; background: ${color(mode)}` })));
-  fill("changes", all.slice(-SHOWN_CHANGES).reverse().map(({ mode, at, end, cause }) => element("tr", [
-    element("td", [new Date(at).toLocaleString("sv")]),
-    element("td", [mode], { style: `color: ${color(mode)}` }),
-    element("td", [time(end - at)]),
-    element("td", [cause]),
-  ])));
+  fill(
+    "timeline",
+    all.map(({ mode, at, end }) =>
+      element("div", [], {
+        title: `${mode}, ${time(end - at)}`,
+        style: `flex: ${end - at + 1}; background: ${color(mode)}`,
+      }),
+    ),
+  );
+  fill(
+    "changes",
+    all
+      .slice(-SHOWN_CHANGES)
+      .reverse()
+      .map(({ mode, at, end, cause }) =>
+        element("tr", [
+          element("td", [new Date(at).toLocaleString("sv")]),
+          element("td", [mode], { style: `color: ${color(mode)}` }),
+          element("td", [time(end - at)]),
+          element("td", [cause]),
+        ]),
+      ),
+  );
 }
 
 /** @param {Advice} advice */
@@ -203,23 +236,37 @@ function showReadiness(readiness) {
   part("readiness").hidden = !readiness;
   if (!readiness) return;
   const { answered_share: share, commands, window_seconds: seconds, prefixes } = readiness;
-  part("share").textContent = share === null
-    ? "No traffic has been seen in normal mode lately."
-    : `Fallback would answer ${Math.floor(share * 1000) / 10}% of the ${count(commands)} commands of the last ${time(seconds * 1000)}.`;
-  fill("prefixes", prefixes.slice(0, SHOWN_PREFIXES).map(({ prefix, commands, missed, refused, advice }) => element("tr", [
-    element("td", [element("code", [prefix || "(no key)"])]),
-    ...[commands, missed, refused].map((value) => element("td", [count(value)], { className: "number" })),
-    element("td", advice.length ? advice.flatMap(describe) : ["All would be answered."]),
-  ])));
+  part("share").textContent =
+    share === null
+      ? "No traffic has been seen in normal mode lately."
+      : `Fallback would answer ${Math.floor(share * 1000) / 10}% of the ${count(commands)} commands of the last ${time(seconds * 1000)}.`;
+  fill(
+    "prefixes",
+    prefixes
+      .slice(0, SHOWN_PREFIXES)
+      .map(({ prefix, commands, missed, refused, advice }) =>
+        element("tr", [
+          element("td", [element("code", [prefix || "(no key)"])]),
+          ...[commands, missed, refused].map((value) => element("td", [count(value)], { className: "number" })),
+          element("td", advice.length ? advice.flatMap(describe) : ["All would be answered."]),
+        ]),
+      ),
+  );
 }
 
 /** @param {{status: Status, readiness: ?Readiness, series: Point[]}} overview */
 function show({ status, readiness, series }) {
   const { upstream, drill_left_ms: drill } = status.sidecar;
-  showMode(status.mode, drill ? `A drill: this node acts as if the upstream were down for ${time(drill)} more.` : undefined);
+  showMode(
+    status.mode,
+    drill ? `A drill: this node acts as if the upstream were down for ${time(drill)} more.` : undefined,
+  );
   showFigures(status);
   showReplay(status, series.at(-1));
-  fill("charts", CHARTS.filter((chart) => upstream || !chart.needsUpstream).map((chart) => drawChart(chart, series, status)));
+  fill(
+    "charts",
+    CHARTS.filter((chart) => upstream || !chart.needsUpstream).map((chart) => drawChart(chart, series, status)),
+  );
   showModes(status);
   showReadiness(readiness);
 }
