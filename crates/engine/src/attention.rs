@@ -27,6 +27,12 @@ impl Attention {
     pub const READ_ONLY: Self = Self(1 << 9);
     pub const MEMORY_LIMIT: Self = Self(1 << 10);
 
+    /// Whether nobody needs to hear of a change to a key.
+    #[inline]
+    pub fn is_unheard(self) -> bool {
+        self.0 & !Self::MEMORY_LIMIT.0 == 0
+    }
+
     #[inline]
     pub fn has_any(self, reasons: Self) -> bool {
         self.0 & reasons.0 != 0

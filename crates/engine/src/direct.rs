@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use holdover_commands::{Effects, Event, Host};
-use holdover_keyspace::{Millis, Ttl};
+use holdover_keyspace::{Millis, OWN, Ttl};
 use holdover_resp::Reply;
 
 use crate::{Engine, host::EngineHost, writes::Demand};
@@ -52,7 +52,7 @@ impl Engine {
     }
 
     /// Shows a string to `read`, which runs under the key's lock. `None` if the key is absent.
-    #[inline]
+    #[inline(always)]
     pub fn read_text<R>(
         &self,
         db: usize,
@@ -62,6 +62,19 @@ impl Engine {
         if self.has_upstream {
             return Err(NeedsSession);
         }
+        match self.keyspace.try_hit(db, key, OWN, read) {
+            Ok(result) => Ok(Some(result)),
+            Err(read) => self.look_up_text(db, key, read),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up_text<R>(
+        &self,
+        db: usize,
+        key: &[u8],
+        read: impl FnOnce(&[u8]) -> R,
+    ) -> Result<Option<R>, NeedsSession> {
         let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
         let result = view.text(key).map(|text| text.map(read));
         if view.has_notices() {
@@ -96,6 +109,9 @@ impl Engine {
         });
         let deadline = deadline.transpose()?;
         view.set_text(key, text, deadline.map_or(Ttl::Never, Ttl::Until));
+        if self.attention.get().is_unheard() {
+            return Ok(());
+        }
         with_effects(|effects| {
             let mut host = EngineHost::new(self, None, effects);
             host.settle(&mut view, effects);

@@ -265,6 +265,9 @@ impl Host for EngineHost<'_> {
 impl Engine {
     /// Reports the expiries and evictions of a view that no command ran on.
     pub(crate) fn report(&self, view: &mut View) {
+        if self.attention.get().is_unheard() && !self.has_upstream {
+            return;
+        }
         let mut effects = Effects::default();
         EngineHost::new(self, None, &mut effects).finish(view, &mut effects);
     }

@@ -11,9 +11,12 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What went wrong. A miss is not an error, and neither is an outage that the cache can ride out.
 #[derive(Clone)]
-pub struct Error {
+pub struct Error(Arc<Details>);
+
+/// Behind one pointer, which keeps a successful result cheap to pass on.
+struct Details {
     kind: ErrorKind,
-    cause: Arc<dyn std::error::Error + Send + Sync>,
+    cause: BoxError,
 }
 
 /// The kinds of [`Error`] that a caller may want to tell apart.
@@ -44,10 +47,10 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, cause: impl Into<BoxError>) -> Self {
-        Self {
+        Self(Arc::new(Details {
             kind,
-            cause: cause.into().into(),
-        }
+            cause: cause.into(),
+        }))
     }
 
     #[cold]
@@ -78,30 +81,30 @@ impl Error {
 
     /// What kind of error this is.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// The underlying error, if it is an `E`.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
-        self.cause.downcast_ref()
+        self.0.cause.downcast_ref()
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.cause.fmt(f)
+        self.0.cause.fmt(f)
     }
 }
 
 /// The kind and the message, since `main` and `unwrap` print this form.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.kind, self.cause)
+        write!(f, "{:?}: {}", self.0.kind, self.0.cause)
     }
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.cause.source()
+        self.0.cause.source()
     }
 }

@@ -222,6 +222,22 @@ impl Entry {
         unsafe { slice::from_raw_parts(self.at(start), end - start) }
     }
 
+    /// Most keys are compared in two overlapping halves, with no call to `memcmp`.
+    #[inline(always)]
+    pub fn has_key(&self, key: &[u8]) -> bool {
+        #[inline(always)]
+        fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+            a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+        }
+        let own = self.key();
+        own.len() == key.len()
+            && match key.len() {
+                8..=16 => ends_match::<8>(own, key),
+                17..=32 => ends_match::<16>(own, key),
+                _ => own == key,
+            }
+    }
+
     /// The text of a string, or a placeholder's note; empty for a collection.
     #[inline(always)]
     pub fn text(&self) -> &[u8] {

@@ -10,6 +10,7 @@ mod eviction;
 mod garbage;
 mod glob;
 mod hash;
+mod hit;
 mod item;
 mod keyspace;
 mod prefetch;

@@ -112,3 +112,17 @@ fn a_blocked_pop_ends_with_a_push_or_the_close() {
     }
     assert!(!connection.is_open());
 }
+
+#[cfg(feature = "lua")]
+#[test]
+fn scripts_run() {
+    let script = redis::Script::new("return redis.call('INCRBY', KEYS[1], ARGV[1])");
+    assert_eq!(
+        script
+            .key("n")
+            .arg(5)
+            .invoke::<i64>(&mut in_memory().redis_connection())
+            .unwrap(),
+        5
+    );
+}

@@ -231,7 +231,7 @@ impl<'k> View<'k> {
     fn locate(&mut self, hash: KeyHash, key: &[u8]) -> Option<Spot> {
         let guard = self.guard_of(hash);
         let table = self.guards[guard].table(self.db());
-        let slot = table.find(hash, |entry| entry.key() == key)?;
+        let slot = table.find(hash, |entry| entry.has_key(key))?;
         let spot = Spot {
             guard: guard as u32,
             slot,
