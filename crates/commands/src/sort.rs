@@ -12,11 +12,11 @@ use crate::{Class, Command, Context, Error, Event, KeyPositions, Keys};
 
 const SORT_CLASS: Class = Class::ByArguments(
     class,
-    "whole keyspace if BY or GET names other keys; decision with STORE; else read",
+    "Read; Decision with `STORE`; Whole keyspace if `BY` or `GET` names other keys",
 );
 const READ_CLASS: Class = Class::ByArguments(
     class,
-    "whole keyspace if BY or GET names other keys; else read",
+    "Read; Whole keyspace if `BY` or `GET` names other keys",
 );
 
 pub const COMMANDS: &[Command] = &[

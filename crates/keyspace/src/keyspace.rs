@@ -137,15 +137,18 @@ impl Keyspace {
     #[inline]
     pub fn lock(&self, stripes: Stripes, db: usize) -> View<'_> {
         let stripes = self.existing(stripes);
-        View::new(
-            self,
-            stripes,
-            stripes
-                .numbers()
-                .map(|number| self.shards[number].stripe.lock())
-                .collect(),
-            db,
-        )
+        let count = stripes.0.count_ones() as usize;
+        if count == 1 {
+            return self.lock_stripe(stripes.0.trailing_zeros() as usize, db);
+        }
+        let mut numbers = stripes.numbers();
+        // Mapping a range gives the vector its length at once, with no check for each guard.
+        let guards = (0..count).map(|_| {
+            self.shards[numbers.next().unwrap_or_default()]
+                .stripe
+                .lock()
+        });
+        View::new(self, stripes, guards.collect::<Vec<_>>().into(), db)
     }
 
     /// Locks one key's stripe.

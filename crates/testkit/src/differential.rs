@@ -27,7 +27,7 @@ pub fn reference() -> Redis {
 }
 
 const PLAIN: &Form = &Form::new("");
-const BATCH_LEN: usize = 50;
+const BATCH_LEN: usize = 100;
 /// The generated commands keep to these.
 const DATABASES: [&str; 2] = ["1", "0"];
 
@@ -98,6 +98,7 @@ pub fn compare(
             run.compare_data();
         }
     }
+    run.compare_replies(&mut batch);
     run.compare_data();
 }
 

@@ -10,8 +10,10 @@ use super::{REMOVED, set_fields, write_values};
 use crate::args::Timing::{self, Ex, ExAt, Px, PxAt};
 use crate::{Class, Command, Context, Error, Event, Keys};
 
-const BY_CONDITION: Class =
-    Class::ByArguments(expire_class, "decision with NX, XX, GT or LT; else write");
+const BY_CONDITION: Class = Class::ByArguments(
+    expire_class,
+    "Write; Decision with `NX`, `XX`, `GT` or `LT`",
+);
 
 pub const COMMANDS: &[Command] = &[
     Command::new("hexpire", -6, Keys::FIRST, BY_CONDITION, |ctx, args| {
@@ -30,7 +32,7 @@ pub const COMMANDS: &[Command] = &[
         "hgetex",
         -5,
         Keys::FIRST,
-        Class::ByArguments(hgetex_class, "write with an option; else read"),
+        Class::ByArguments(hgetex_class, "Write; Read without an option"),
         hgetex,
     )
     .frees(),
@@ -53,7 +55,7 @@ pub const COMMANDS: &[Command] = &[
         "hsetex",
         -6,
         Keys::FIRST,
-        Class::ByArguments(hsetex_class, "decision with FNX or FXX; else write"),
+        Class::ByArguments(hsetex_class, "Write; Decision with `FNX` or `FXX`"),
         hsetex,
     ),
     Command::new("httl", -5, Keys::FIRST, Class::Read, |ctx, args| {

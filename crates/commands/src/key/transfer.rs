@@ -19,7 +19,11 @@ fn in_database<R>(ctx: &mut Context, db: usize, job: impl FnOnce(&mut Context) -
 }
 
 fn put(ctx: &mut Context, db: usize, key: &[u8], (stored, deadline): (Stored, Option<Millis>)) {
-    in_database(ctx, db, |ctx| ctx.view.insert(key, stored, deadline));
+    in_database(ctx, db, |ctx| {
+        // As in Redis, a key that is overwritten counts as new.
+        ctx.view.remove(key);
+        ctx.view.insert(key, stored, deadline)
+    });
 }
 
 fn announce(ctx: &mut Context, db: usize, key: &[u8], event: &'static str) {
@@ -101,7 +105,7 @@ pub fn copy(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     ctx.reply.integer(value.is_some().into());
     if let Some(value) = value {
         put(ctx, db, to, value);
- announce(ctx, db, to, "copy_to");
+        announce(ctx, db, to, "copy_to");
     }
     Ok(())
 }

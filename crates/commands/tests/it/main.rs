@@ -6,3 +6,4 @@ mod events;
 mod expired_keys;
 mod local;
 mod scripts;
+mod strings;
