@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use holdover_commands::{Class, Command, Error, Keys, Table};
 use holdover_resp::Reply;
 
-use crate::{Engine, Session, control, session};
+use crate::{Engine, Session, control, session, sidecar::Handling};
 
 /// Runs a command that concerns the connection or the server. The arity is already checked.
 pub(crate) type SessionHandler = fn(&mut Session, &[&[u8]]) -> Result<(), Error>;
@@ -20,6 +20,7 @@ pub(crate) enum Action {
     Data {
         command: &'static Command,
         is_quick: bool,
+        handling: Handling,
     },
     /// Runs anywhere, in scripts too, so it must not lock a stripe.
     Plain(PlainHandler),
@@ -95,6 +96,7 @@ pub(crate) static CATALOG: LazyLock<Table<Entry>> = LazyLock::new(|| {
             handler: Action::Data {
                 command,
                 is_quick: QUICK.contains(&command.name),
+                handling: Handling::of(command),
             },
         });
     let own = FAMILIES.iter().flat_map(|family| family.iter().copied());

@@ -36,7 +36,9 @@ impl Engine {
         reply: &mut Reply,
     ) -> Result<(), NeedsSession> {
         let command = args.first().and_then(|name| holdover_commands::find(name));
-        let command = command.filter(|_| !self.has_upstream).ok_or(NeedsSession)?;
+        let command = command
+            .filter(|_| self.sidecar.is_none())
+            .ok_or(NeedsSession)?;
         if command.flags.writes {
             self.admit_directly(Demand::of(command, args.iter().map(|arg| arg.len()).sum()))?;
         }
@@ -59,8 +61,8 @@ impl Engine {
         key: &[u8],
         read: impl FnOnce(&[u8]) -> R,
     ) -> Result<Option<R>, NeedsSession> {
-        if self.has_upstream {
-            return Err(NeedsSession);
+        if let Some(sidecar) = self.sidecar() {
+            return self.read_relaxed(sidecar, db, key, read);
         }
         match self.keyspace.try_hit(db, key, OWN, read) {
             Ok(result) => Ok(Some(result)),
@@ -92,7 +94,7 @@ impl Engine {
         text: &[u8],
         ttl_ms: Option<Millis>,
     ) -> Result<(), NeedsSession> {
-        if self.has_upstream {
+        if self.sidecar.is_some() {
             return Err(NeedsSession);
         }
         self.admit_directly(Demand {

@@ -21,6 +21,7 @@ use crate::{
     persistence::{DiskError, Persistence},
     replication::Replication,
     settings::SettingError,
+    sidecar::{Sidecar, SidecarError},
     stats::Meters,
 };
 
@@ -33,6 +34,8 @@ pub enum OpenError {
     Storage(#[from] holdover_storage::Error),
     #[error(transparent)]
     Disk(#[from] DiskError),
+    #[error(transparent)]
+    Sidecar(#[from] SidecarError),
 }
 
 #[derive(Default)]
@@ -47,7 +50,7 @@ pub struct Engine {
     pub(crate) keyspace: Keyspace,
     pub(crate) attention: Arc<AttentionCell>,
     pub(crate) clock: Clock,
-    pub(crate) has_upstream: bool,
+    pub(crate) sidecar: Option<Box<Sidecar>>,
     settings: RwLock<Arc<Settings>>,
     settings_version: AtomicU64,
     /// Held from reading the settings to applying their change.
@@ -77,9 +80,14 @@ impl Engine {
         let attention = Arc::<AttentionCell>::default();
         let keyspace = Keyspace::new(clock.clone(), settings.memory_limit());
         let persistence = Persistence::open(folder, &settings, &keyspace)?;
+        let sidecar = settings
+            .upstream
+            .is_some()
+            .then(|| Sidecar::open(&settings, &persistence, &keyspace).map(Box::new))
+            .transpose()?;
         let engine = Self {
             keyspace,
-            has_upstream: settings.upstream.is_some(),
+            sidecar,
             replication: Replication::new(&settings, clock.clone()),
             settings: RwLock::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
@@ -127,7 +135,7 @@ impl Engine {
 
     /// How it stands towards its upstream.
     pub fn mode(&self) -> Mode {
-        Mode::Standalone
+        self.sidecar().map_or(Mode::Standalone, Sidecar::mode)
     }
 
     /// The settings in force.
@@ -182,6 +190,9 @@ impl Engine {
     /// sends any output.
     #[inline]
     pub fn commit(&self) -> Result<(), holdover_storage::Error> {
+        if let Some(sidecar) = self.sidecar() {
+            sidecar.wake_link();
+        }
         self.persistence.commit()
     }
 

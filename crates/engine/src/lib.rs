@@ -21,6 +21,7 @@ pub mod persistence;
 pub mod replication;
 mod session;
 pub mod settings;
+pub mod sidecar;
 pub mod stats;
 mod writes;
 

@@ -52,6 +52,8 @@ impl Transport {
     async fn open(&self, address: &Address) -> io::Result<Stream> {
         let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
         socket.set_nodelay(true)?;
+        // What a dropped connection has not sent must not arrive after newer writes.
+        socket.set_zero_linger()?;
         let Some(tls) = &self.tls else {
             return Ok(Box::new(socket));
         };

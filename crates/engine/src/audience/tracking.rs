@@ -66,7 +66,13 @@ impl Tracker {
         let takes_messages =
             redirect.is_some_and(|target| target.profile.lock().activity.is_subscriber());
         let target = redirect.unwrap_or(&self.client);
-        target.send_once(|output| write_invalidation(output, key, takes_messages));
+        let write = |output: &mut Reply| write_invalidation(output, key, takes_messages);
+        // A holdover behind this one counts on one invalidation for each time that it read the key.
+        if key.is_some() && self.options.which != Which::Broadcast {
+            target.send(write)
+        } else {
+            target.send_once(write)
+        }
     }
 }
 

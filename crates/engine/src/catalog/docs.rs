@@ -19,9 +19,7 @@ fn table<'a>(heading: &str, names: impl Iterator<Item = &'a str>) -> String {
             Class::WholeKeyspace => (4, "Whole keyspace"),
             Class::Connection => (5, "Connection"),
         };
-        rows.entry(class)
-            .or_default()
-            .insert(name.to_uppercase());
+        rows.entry(class).or_default().insert(name.to_uppercase());
     }
     let mut text = format!("\n## {heading}\n\n| Class | Commands |\n|---|---|\n");
     for ((_, class), names) in rows {

@@ -50,6 +50,9 @@ impl Engine {
 
     /// Its latest modes, the present one last.
     pub fn mode_history(&self) -> Vec<ModeChange> {
+        if let Some(sidecar) = self.sidecar() {
+            return sidecar.mode_changes();
+        }
         vec![ModeChange {
             number: 0,
             mode: Mode::Standalone,
@@ -60,6 +63,6 @@ impl Engine {
 
     /// How its recent traffic would fare in an outage; `None` without an upstream.
     pub fn readiness(&self) -> Option<Report> {
-        None
+        Some(self.sidecar()?.readiness().report(self.now()))
     }
 }

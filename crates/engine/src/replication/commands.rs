@@ -32,7 +32,7 @@ pub(crate) const COMMANDS: &[Entry] = &[
 const MAX_HOST_BYTES: usize = 255;
 
 fn refuse_with_upstream(session: &Session) -> Result<(), Error> {
-    if session.engine.has_upstream {
+    if session.engine.sidecar.is_some() {
         return Err(Error::new(
             "ERR replication cannot be used with an upstream: replicate the upstream instead",
         ));

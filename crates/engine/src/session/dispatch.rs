@@ -22,6 +22,9 @@ impl Session {
     /// A blocked command comes through here again when its turn comes.
     #[inline]
     pub(super) fn dispatch(&mut self, request: &Incoming) -> Flow {
+        if self.engine.sidecar.is_some() {
+            return self.relay_request(request);
+        }
         match request.entry {
             Some(&Entry {
                 handler: Action::Data { command, .. },
@@ -53,7 +56,7 @@ impl Session {
         }
         let mut host = EngineHost::new(engine, Some(&self.client), &mut self.effects);
         host.tracks_reads = self.tracks_reads();
-        host.may_rerun_script = command.flags.locks_all && self.settings.upstream.is_none();
+        host.may_rerun_script = command.flags.locks_all;
         let outcome = if command.flags.blocking {
             let (outcome, block) =
                 host.run_blocking(&mut view, &mut self.reply, &mut self.effects, command, args);

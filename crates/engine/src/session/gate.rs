@@ -64,9 +64,10 @@ impl Session {
         (self.last_command, self.last_form) =
             (request.entry.map_or("NULL", |entry| entry.name), "");
         if is_routine {
+            self.collect_answers();
             self.dispatch_timed(request)
         } else {
-            self.serve_with_checks(request)
+            self.serve_in_turn(|session| session.serve_with_checks(request))
         }
     }
 
@@ -75,6 +76,7 @@ impl Session {
         self.collect_mail();
         let flow = self.muting(request.name(), |session| session.screen(request));
         if flow == Flow::Done {
+            self.drop_errand();
             (self.gate.held_until, self.gate.is_shown) = (None, false);
             self.gate.replies = match self.gate.replies {
                 Replies::SkipNext => Replies::SkipThis,

@@ -28,19 +28,24 @@ impl Session {
         self.gate.is_open &= !self.engine.scripts.is_busy();
         let mut batch = Batch::new();
         let mut consumed = 0;
+        self.relay.freshness.begin_input(input.len());
         while consumed < input.len() && self.wants_input() {
             match self
                 .parser
                 .parse(&input[consumed..], self.is_authenticated, &mut batch)
             {
                 Ok(0) => break,
-                Ok(covered) => match self.serve_batch(&batch) {
+                Ok(covered) => match self.serve_batch(&batch, consumed) {
                     ControlFlow::Continue(()) => consumed += covered,
                     ControlFlow::Break(served) => {
                         consumed += served;
                         break;
                     }
                 },
+                Err(_) if self.relay.owes_answers() => {
+                    self.stall();
+                    break;
+                }
                 Err(error) => {
                     self.fail("", holdover_commands::Error::new(format!("ERR {error}")));
                     self.is_closing = true;
@@ -49,12 +54,13 @@ impl Session {
             }
         }
         self.tally.bytes_in += consumed as u64;
+        self.relay.freshness.end_input(consumed);
         self.end_turn();
         consumed
     }
 
     /// Breaks with the end of the last request served, if it could not serve them all.
-    fn serve_batch(&mut self, batch: &Batch) -> ControlFlow<usize> {
+    fn serve_batch(&mut self, batch: &Batch, start: usize) -> ControlFlow<usize> {
         let mut prepared = Prepared::new();
         self.prepare(batch, &mut prepared);
         let mut served = 0;
@@ -65,6 +71,7 @@ impl Session {
                 raw: request.raw,
                 first_hash,
             };
+            self.relay.freshness.request_end = start + request.end;
             if !self.wants_input() || self.serve(&incoming) == Flow::NotNow {
                 return ControlFlow::Break(served);
             }

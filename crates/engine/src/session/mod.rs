@@ -18,18 +18,19 @@ use holdover_commands::{Effects, Error};
 use holdover_keyspace::Millis;
 use holdover_resp::{Protocol, Reply, RequestParser};
 
-pub(crate) use self::gate::Replies;
 use self::{
     blocking::Wait,
     gate::Gate,
     subscribe::Subscriptions,
     transaction::{Transaction, Watched},
 };
+pub(crate) use self::{dispatch::Flow, gate::Replies, requests::Incoming};
 use crate::{
     Engine, Peer, Refusal, Settings,
     audience::Which,
     clients::{Activity, Client, OutputGauge},
     replication::Introduction,
+    sidecar::Relay,
     stats::Tally,
 };
 
@@ -79,12 +80,13 @@ pub struct Session {
     /// Set while the output is in the middle of a reply, where no message may go.
     holds_mail: bool,
     wait: Option<Wait>,
+    pub(crate) relay: Relay,
     /// What it has said with `REPLCONF`.
     pub(crate) introduction: Option<Box<Introduction>>,
     rerun: Option<busy::Rerun>,
     output_gauge: OutputGauge,
     until_sample: u32,
-    last_active: Millis,
+    pub(crate) last_active: Millis,
     last_command: &'static str,
     pub(crate) last_form: &'static str,
     pub(crate) tally: Tally,
@@ -115,6 +117,7 @@ impl Session {
             is_caching_flipped: false,
             holds_mail: false,
             wait: None,
+            relay: Relay::new(&client),
             introduction: None,
             rerun: None,
             output_gauge: OutputGauge::default(),
@@ -143,6 +146,7 @@ impl Session {
         self.gate
             .stalled_until
             .take_if(|until| *until <= self.engine.clock.now());
+        self.collect_answers();
         self.resume_wait();
         self.collect_rerun();
         if self
@@ -213,13 +217,15 @@ impl Session {
     /// Whether a request that was put off will be answered soon. Blocking pops do not count.
     #[inline]
     pub fn owes_replies(&self) -> bool {
-        self.gate.stalled_until.is_some() || self.rerun.is_some()
+        (self.gate.stalled_until.is_some() && !self.relay.is_blocked())
+            || self.rerun.is_some()
+            || self.relay.owes_answers()
     }
 
     /// Whether it waits in a blocking command.
     #[inline]
     pub fn is_blocked(&self) -> bool {
-        self.wait.is_some()
+        self.wait.is_some() || self.relay.is_blocked()
     }
 
     /// Whether the client may run commands.
@@ -257,7 +263,7 @@ impl Session {
     /// Moves messages and invalidations that await this client to its output.
     #[inline]
     pub(crate) fn collect_mail(&mut self) {
-        if !self.holds_mail {
+        if !self.holds_mail && !self.relay.holds_mail() {
             self.client.collect_mail(&mut self.reply);
         }
     }
@@ -288,6 +294,9 @@ impl Session {
 
     #[inline]
     fn end_turn(&mut self) {
+        if self.engine.sidecar.is_some() {
+            self.end_relay_turn();
+        }
         if self.reply.len() < OUTPUT_PAUSE_BYTES {
             self.collect_mail();
         }
@@ -338,6 +347,9 @@ impl Session {
 
     fn leave_audiences(&mut self) {
         self.end_wait();
+        if self.engine.sidecar.is_some() {
+            self.leave_upstream();
+        }
         self.unwatch();
         self.drop_subscriptions();
         self.stop_tracking();

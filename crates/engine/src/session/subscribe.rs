@@ -27,6 +27,10 @@ pub(crate) const COMMANDS: &[Entry] = &[
 pub(crate) struct Subscriptions([BTreeSet<Box<[u8]>>; 3]);
 
 impl Subscriptions {
+    pub fn names(&self, topic: Topic) -> impl Iterator<Item = &[u8]> {
+        self.0[topic as usize].iter().map(|name| &**name)
+    }
+
     #[inline]
     pub fn counts(&self) -> [usize; 3] {
         self.0.each_ref().map(BTreeSet::len)

@@ -75,7 +75,7 @@ fn exec(session: &mut Session, _: &[&[u8]]) -> Result<(), Error> {
     result
 }
 
-fn aborted(cause: Error) -> Error {
+pub(crate) fn aborted(cause: Error) -> Error {
     let cause = cause.text("exec");
     let cause = cause.strip_prefix("ERR ").unwrap_or(&cause);
     Error::new(format!(
@@ -228,7 +228,7 @@ impl Session {
     }
 
     /// A key or field that expired unnoticed has changed too, on a replica as well.
-    fn is_watch_broken(&mut self, view: &mut View, host: &mut EngineHost) -> bool {
+    pub(crate) fn is_watch_broken(&mut self, view: &mut View, host: &mut EngineHost) -> bool {
         let has_come_or_gone = self.watched.iter().any(|((db, key), existed)| {
             view.select(*db);
             view.peek(key).is_some() != *existed

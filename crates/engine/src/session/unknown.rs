@@ -59,7 +59,7 @@ pub(crate) fn answer(args: &[&[u8]], reply: &mut Reply) -> Result<(), Error> {
     Ok(())
 }
 
-fn needs_upstream(name: &[u8]) -> Option<Error> {
+pub(crate) fn needs_upstream(name: &[u8]) -> Option<Error> {
     let (feature, _) = UPSTREAM_ONLY
         .iter()
         .find(|(_, names)| names.iter().any(|known| is(name, known)))?;
@@ -69,7 +69,7 @@ fn needs_upstream(name: &[u8]) -> Option<Error> {
     )))
 }
 
-fn unknown(args: &[&[u8]]) -> Error {
+pub(crate) fn unknown(args: &[&[u8]]) -> Error {
     const QUOTED_BYTES: usize = 128;
     let mut quoted = String::new();
     for arg in &args[1..] {

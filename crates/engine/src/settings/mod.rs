@@ -74,6 +74,8 @@ pub struct Settings {
     pub upstream_login: Option<Login>,
     /// The database in `upstream`, where new sessions start; filled in likewise.
     pub upstream_database: usize,
+    /// `upstream` without its credentials, by which a journal knows it; filled in likewise.
+    pub upstream_name: String,
     pub upstream_timeout: Duration,
     pub upstream_ca_file: Option<PathBuf>,
     pub upstream_cert_file: Option<PathBuf>,
@@ -244,6 +246,7 @@ impl Default for Settings {
             upstream: None,
             upstream_login: None,
             upstream_database: 0,
+            upstream_name: String::new(),
             upstream_timeout: Duration::from_secs(1),
             upstream_ca_file: None,
             upstream_cert_file: None,

@@ -191,7 +191,7 @@ impl Engine {
             max_memory: self.keyspace.limit(),
             disk_bytes: self.persistence.disk_bytes(),
             latency,
-            sidecar: SidecarStats::default(),
+            sidecar: self.sidecar_stats(),
         }
     }
 

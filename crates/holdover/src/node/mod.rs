@@ -2,6 +2,7 @@
 
 mod alarms;
 mod disk;
+mod link;
 mod replication;
 mod stop;
 
@@ -10,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use holdover_engine::settings::Login;
+use holdover_engine::sidecar::SidecarError;
 use holdover_engine::{Clock, Engine, Millis, OpenError, Settings};
 use holdover_keyspace::DATABASES;
 use holdover_storage::DataFolder;
@@ -40,7 +42,7 @@ impl Node {
 
     pub(crate) fn start_with_clock(mut settings: Settings, clock: Clock) -> Result<Self> {
         settings.validate().map_err(bad_settings)?;
-        let _upstream = read_upstream(&mut settings)?;
+        let upstream = read_upstream(&mut settings)?;
         let folder = settings
             .dir
             .as_ref()
@@ -49,6 +51,9 @@ impl Node {
             .map_err(storage_failed)?;
         let engine = Engine::open(settings, clock, folder).map_err(|cause| match cause {
             OpenError::Settings(cause) => bad_settings(cause),
+            OpenError::Sidecar(
+                cause @ (SidecarError::OtherUpstream { .. } | SidecarError::Notifications),
+            ) => bad_settings(cause),
             cause => storage_failed(cause),
         })?;
 
@@ -67,7 +72,15 @@ impl Node {
             node.spawn("sync", Stop::default(), disk::sync)?;
             node.spawn("snapshot", Stop::default(), disk::snapshot)?;
         }
-        if node.engine.settings().upstream.is_none() {
+        if let Some(upstream) = upstream {
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build();
+            let runtime = runtime.map_err(|cause| Error::new(ErrorKind::Other, cause))?;
+            node.spawn("link", Stop::default(), |engine, stop| {
+                link::run(engine, stop, upstream, runtime)
+            })?;
+        } else {
             node.spawn("replication", Stop::default(), replication::run)?;
         }
         Ok(node)
@@ -163,6 +176,7 @@ fn read_upstream(settings: &mut Settings) -> Result<Option<Upstream>> {
     };
     settings.upstream_login = upstream.credentials().map(login);
     settings.upstream_database = upstream.database();
+    settings.upstream_name = upstream.to_string();
     Ok(Some(upstream))
 }
 

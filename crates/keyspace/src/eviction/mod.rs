@@ -46,6 +46,12 @@ impl Keyspace {
         self.pins_own_keys.store(true, Relaxed);
     }
 
+    /// Keys that match one of these globs are not evicted. One that eviction has passed over may
+    /// still be spared after its glob is withdrawn, until it is next marked.
+    pub fn spare_matching(&self, globs: Vec<Vec<u8>>) {
+        *self.spared.write() = globs;
+    }
+
     /// Removes one key by the policy, and hands the view to `report`, still locked, for its notice.
     /// False when the policy allows no removal. The caller must hold no stripe.
     pub fn evict_step(&self, report: impl FnOnce(&mut View)) -> bool {
@@ -54,7 +60,18 @@ impl Keyspace {
             return false;
         }
         let pins = self.pins_own_keys.load(Relaxed);
-        let may_go = |entry: &Entry| !pins || entry.mark() != OWN;
+        let spared = pins.then(|| self.spared.read());
+        let is_spared = |entry: &Entry, globs: &[Vec<u8>]| {
+            !entry.is_placeholder()
+                && globs
+                    .iter()
+                    .any(|glob| crate::glob_matches(glob, entry.key()))
+        };
+        let may_go = |entry: &Entry| {
+            spared
+                .as_ref()
+                .is_none_or(|globs| entry.mark() != OWN && !is_spared(entry, globs))
+        };
         // Taking from the more crowded of two stripes keeps them all alike.
         let pair = [
             fastrand::usize(..shards.len()),

@@ -8,6 +8,7 @@ mod replication;
 mod scripts;
 mod sessions;
 mod settings;
+mod sidecar;
 mod storage;
 mod tls;
 

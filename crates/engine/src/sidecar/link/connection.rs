@@ -1,0 +1,234 @@
+//! A connection's queue of bytes to send and of replies to expect.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use holdover_commands::script::Sha;
+use holdover_keyspace::Millis;
+use holdover_resp::{FrameScanner, Reply, encode_command};
+
+use super::{ConnectionId, LinkAction};
+use crate::clients::Client;
+use crate::sidecar::copies::Fill;
+use crate::sidecar::job::Job;
+use crate::sidecar::mailbox::ReplyTo;
+use crate::sidecar::outage::Lane;
+
+pub(in crate::sidecar) enum Role {
+    Shared,
+    /// One session's, while it watches or blocks.
+    Private,
+    Subscriber(Arc<Client>),
+    Mirror,
+}
+
+/// What else the reply to a job is good for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::sidecar) enum Bonus {
+    None,
+    /// It is a `GET`, sent at this time just after a `PTTL`, so its value becomes a copy.
+    Fills(Millis),
+    /// It went in a transaction between two `PTTL`s, sent at this time, so it can be applied to a copy.
+    Wrapped(Millis),
+    /// It goes to the next [`Expect::Release`], by when the invalidations that it caused have come.
+    HeldBack,
+}
+
+/// What a reply will be the reply to.
+pub(in crate::sidecar) enum Expect {
+    /// Something whose outcome does not matter.
+    Nothing,
+    /// `MULTI` or a command after it.
+    Queued,
+    Answer(Job, Bonus),
+    /// A `PING`, after which this answer is given.
+    Release(Option<(ReplyTo, Reply)>),
+    /// The `PTTL` that starts tracking a string and goes before its `GET`.
+    Ttl,
+    Fill(Fill),
+    Barrier(u64, Vec<Arc<Client>>),
+    Probe,
+    Time(Millis),
+    Topology,
+    Handshake,
+    /// The `HELLO` or `CLIENT TRACKING` of a connection that is not shared.
+    Setup,
+    Replay(Lane),
+    MirrorScan,
+    /// The `PING` after a change of subscriptions.
+    Subscribed(Option<ReplyTo>),
+}
+
+pub(in crate::sidecar) struct Connection {
+    pub role: Role,
+    pub shard: usize,
+    output: Vec<u8>,
+    pub expected: VecDeque<Expect>,
+    pub(super) scanner: FrameScanner,
+    /// `None` after a transaction that may have selected another.
+    pub db: Option<usize>,
+    /// The scripts that were loaded over it.
+    pub scripts: HashSet<Sha>,
+    /// Since when a reply is owed and nothing has come.
+    pub silent_since: Millis,
+    /// The reply to the last [`Expect::Ttl`], unless its key has changed since.
+    pub ttl: Option<i64>,
+    /// The key whose next invalidation, if it comes before any reply, is for a write already applied.
+    pub own_invalidation: Option<Box<[u8]>>,
+    /// The last job, if it may have read a key for a tracking client after writing it.
+    pub last_tracked: Option<Job>,
+    /// The first error among the replies that lead up to an answer.
+    pub early_error: Option<Vec<u8>>,
+}
+
+impl Connection {
+    #[inline]
+    pub fn send(&mut self, args: &[&[u8]], expect: Expect) {
+        self.write(args);
+        self.expected.push_back(expect);
+    }
+
+    /// The caller adds what to expect, if a reply will come.
+    #[inline]
+    pub fn write(&mut self, args: &[impl AsRef<[u8]>]) {
+        encode_command(&mut self.output, args);
+    }
+
+    /// As `write`, for requests that are already encoded.
+    #[inline]
+    pub fn write_raw(&mut self, requests: &[u8]) {
+        self.output.extend_from_slice(requests);
+    }
+
+    #[inline]
+    pub fn select(&mut self, db: usize) {
+        if self.db.replace(db) != Some(db) {
+            self.send(
+                &[b"SELECT", itoa::Buffer::new().format(db).as_bytes()],
+                Expect::Nothing,
+            );
+        }
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.expected.iter().filter_map(|expect| {
+            if let Expect::Answer(job, _) = expect {
+                Some(job)
+            } else {
+                None
+            }
+        })
+    }
+}
+
+#[derive(Default)]
+pub(in crate::sidecar) struct Connections {
+    open: HashMap<ConnectionId, Connection>,
+    last_id: ConnectionId,
+    actions: Vec<LinkAction>,
+    /// Those that may have output.
+    written: Vec<ConnectionId>,
+    /// Reads wait for a barrier that has not been sent.
+    pub wants_barrier: bool,
+}
+
+impl Connections {
+    pub fn open(
+        &mut self,
+        role: Role,
+        shard: usize,
+        node: Option<String>,
+        now: Millis,
+    ) -> ConnectionId {
+        self.last_id += 1;
+        let connection = Connection {
+            role,
+            shard,
+            output: Vec::new(),
+            expected: VecDeque::new(),
+            scanner: FrameScanner::new(),
+            db: Some(0),
+            scripts: HashSet::default(),
+            silent_since: now,
+            ttl: None,
+            own_invalidation: None,
+            last_tracked: None,
+            early_error: None,
+        };
+        self.open.insert(self.last_id, connection);
+        self.actions.push(LinkAction::Connect {
+            id: self.last_id,
+            node,
+        });
+        self.last_id
+    }
+
+    pub fn close(&mut self, id: ConnectionId) -> Option<Connection> {
+        let connection = self.open.remove(&id)?;
+        self.actions.push(LinkAction::Close(id));
+        Some(connection)
+    }
+
+    #[inline]
+    pub fn get(&mut self, id: ConnectionId) -> Option<&mut Connection> {
+        self.open.get_mut(&id)
+    }
+
+    /// An open connection, to send on.
+    #[inline]
+    pub fn writer(&mut self, id: ConnectionId, now: Millis) -> &mut Connection {
+        let connection = self
+            .open
+            .get_mut(&id)
+            .expect("only open connections are written to");
+        if connection.output.is_empty() {
+            self.written.push(id);
+        }
+        if connection.expected.is_empty() {
+            connection.silent_since = now;
+        }
+        connection
+    }
+
+    /// The connections that `is_wanted` picks, oldest first.
+    pub fn find(&self, is_wanted: impl Fn(&Connection) -> bool) -> Vec<ConnectionId> {
+        let mut ids: Vec<_> = self
+            .open
+            .iter()
+            .filter(|(_, connection)| is_wanted(connection))
+            .map(|(&id, _)| id)
+            .collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    pub(super) fn restart_silences(&mut self, now: Millis) {
+        self.open
+            .values_mut()
+            .for_each(|connection| connection.silent_since = now);
+    }
+
+    #[inline]
+    pub fn has_actions(&self) -> bool {
+        self.wants_barrier || !self.written.is_empty() || !self.actions.is_empty()
+    }
+
+    pub(super) fn take_actions(&mut self, actions: &mut Vec<LinkAction>) {
+        const KEPT_BYTES: usize = 64 << 10;
+        actions.append(&mut self.actions);
+        for id in self.written.drain(..) {
+            if let Some(connection) = self
+                .open
+                .get_mut(&id)
+                .filter(|connection| !connection.output.is_empty())
+            {
+                let fresh = Vec::with_capacity(connection.output.len().min(KEPT_BYTES));
+                actions.push(LinkAction::Send(
+                    id,
+                    std::mem::replace(&mut connection.output, fresh),
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,354 @@
+//! The writes that await replay: their journal, and an index of their keys.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use holdover_keyspace::{DATABASES, Millis};
+use holdover_storage::{DataFolder, Journal, Options, Position};
+use serde::{Deserialize, Serialize};
+
+use super::SidecarError;
+use super::record::{Act, Change, Lane, Record, Writes, decode, encode};
+use crate::Settings;
+
+const NODE_FILE: &str = "node";
+/// Sequence numbers that a power cut may have taken from the journal are never used again.
+const SEQUENCES_PER_START: u64 = 1 << 32;
+
+#[derive(Serialize, Deserialize)]
+struct NodeFile {
+    id: [u8; 6],
+    upstream: String,
+    next_start_sequence: u64,
+}
+
+/// The writes of one life of a key, and the deadline that the last of them left.
+struct Life {
+    sequences: std::ops::RangeInclusive<u64>,
+    deadline: Option<Millis>,
+}
+
+/// A key with writes that await replay.
+pub(super) struct Pending {
+    last_sequence: u64,
+    life_started: u64,
+    pub last_record: Position,
+    first_needed_record: Position,
+    pub deadline: Option<Millis>,
+    /// Only the lives whose deadline was changed.
+    lives: Vec<Life>,
+    pub is_whole: bool,
+    /// Its value is in the journal only.
+    pub is_shelved: bool,
+    /// One of its writes lost, so the value here is not the upstream's.
+    pub has_lost: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Progress {
+    pub sent: u64,
+    pub applied: u64,
+}
+
+pub(in crate::sidecar) struct Backlog {
+    journal: Journal,
+    node: [u8; 6],
+    has_run_before: bool,
+    next_sequence: u64,
+    last_identity: u64,
+    pending: [HashMap<Arc<[u8]>, Pending>; DATABASES],
+    /// The pending keys that are in memory, each with the time until which it stays there.
+    pub(super) resident: VecDeque<(usize, Arc<[u8]>, Millis)>,
+    lanes: HashMap<Lane, Progress>,
+    writes: u64,
+    /// Every write before this position has been applied.
+    pub(super) replay_from: Position,
+    pub(super) oldest_time: Millis,
+}
+
+impl Backlog {
+    pub fn open(folder: &DataFolder, settings: &Settings) -> Result<(Self, Journal), SidecarError> {
+        let stored: Option<NodeFile> = folder
+            .read_small(NODE_FILE)?
+            .map(|bytes| decode(&bytes))
+            .transpose()?;
+        let options = Options {
+            segment_bytes: (settings.max_journal as u64 / 16).clamp(64 << 10, 64 << 20),
+        };
+        let mut progress = Vec::new();
+        let journal = Journal::open(folder, "replay", options, |_, bytes| {
+            match decode(bytes)? {
+                Record::Writes(_) => {}
+                Record::Sending(lanes) => progress.push((lanes, false)),
+                Record::Applied(lanes) => progress.push((lanes, true)),
+            }
+            Ok(())
+        })?;
+        let mut backlog = Self {
+            node: stored.as_ref().map_or_else(
+                || std::array::from_fn(|_| fastrand::u8(..)),
+                |stored| stored.id,
+            ),
+            has_run_before: stored.is_some(),
+            next_sequence: stored
+                .as_ref()
+                .map_or(1, |stored| stored.next_start_sequence),
+            last_identity: 0,
+            pending: Default::default(),
+            resident: VecDeque::new(),
+            lanes: HashMap::default(),
+            writes: 0,
+            replay_from: journal.start(),
+            oldest_time: 0,
+            journal: journal.clone(),
+        };
+        progress
+            .iter()
+            .for_each(|(lanes, is_applied)| backlog.advance(lanes, *is_applied));
+        backlog.index_journal()?;
+        if let Some(stored) = stored.filter(|stored| {
+            stored.upstream != settings.upstream_name
+                && backlog.writes > 0
+                && !settings.adopt_journal
+        }) {
+            let (folder, ours) = (
+                folder.path().display().to_string(),
+                settings.upstream_name.clone(),
+            );
+            return Err(SidecarError::OtherUpstream {
+                folder,
+                writes: backlog.writes,
+                theirs: stored.upstream,
+                ours,
+            });
+        }
+        let next_start_sequence = backlog.next_sequence + SEQUENCES_PER_START;
+        folder.write_small(
+            NODE_FILE,
+            &encode(&NodeFile {
+                id: backlog.node,
+                upstream: settings.upstream_name.clone(),
+                next_start_sequence,
+            }),
+        )?;
+        backlog.free_disk();
+        Ok((backlog, journal))
+    }
+
+    /// Values are not loaded: each is read back when it is first needed.
+    fn index_journal(&mut self) -> Result<(), SidecarError> {
+        let mut reader = self.journal.reader(self.journal.start());
+        while let Some(entry) = reader.read()? {
+            let Record::Writes(writes) = decode(entry.bytes)? else {
+                continue;
+            };
+            self.next_sequence = self.next_sequence.max(writes.sequence + 1);
+            for change in &writes.changes {
+                self.last_identity = change.before.identity;
+                self.index(&writes, entry.position, change, true);
+                let lanes = [false, true]
+                    .map(|is_cluster| Lane::of(is_cluster, change.db.into(), &change.key));
+                if lanes
+                    .iter()
+                    .any(|&lane| writes.sequence <= self.progress(lane).applied)
+                {
+                    self.writes -= 1;
+                    self.find_mut(change.db.into(), &change.key)
+                        .into_iter()
+                        .for_each(|pending| pending.last_sequence = 0);
+                }
+            }
+        }
+        self.pending
+            .iter_mut()
+            .for_each(|keys| keys.retain(|_, pending| pending.last_sequence != 0));
+        Ok(())
+    }
+
+    /// This node's name among the upstream's keys and clients.
+    pub fn node(&self) -> String {
+        self.node.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    pub(super) fn node_bytes(&self) -> [u8; 6] {
+        self.node
+    }
+
+    /// An earlier process may have left writes on their way to the upstream.
+    pub fn has_run_before(&self) -> bool {
+        self.has_run_before
+    }
+
+    /// Who the upstream was when the journal was last written.
+    pub fn last_identity(&self) -> u64 {
+        self.last_identity
+    }
+
+    pub fn writes(&self) -> u64 {
+        self.writes
+    }
+
+    pub fn bytes(&self) -> u64 {
+        if self.writes == 0 {
+            0
+        } else {
+            self.journal.end() - self.replay_from
+        }
+    }
+
+    pub fn oldest_time(&self) -> Option<Millis> {
+        (self.writes > 0).then_some(self.oldest_time)
+    }
+
+    #[inline]
+    pub fn is_pending(&self, db: usize, key: &[u8]) -> bool {
+        self.writes > 0 && self.pending[db].contains_key(key)
+    }
+
+    pub(super) fn find(&self, db: usize, key: &[u8]) -> Option<&Pending> {
+        self.pending[db].get(key)
+    }
+
+    pub(super) fn find_mut(&mut self, db: usize, key: &[u8]) -> Option<&mut Pending> {
+        self.pending[db].get_mut(key)
+    }
+
+    /// Where the next record will lie.
+    pub(super) fn next_position(&self) -> Position {
+        self.journal.end()
+    }
+
+    /// Journals changes that have been made here.
+    pub(super) fn append(&mut self, changes: Vec<Change>, time: Millis, cut_at: Millis) {
+        let record = Record::Writes(Writes {
+            sequence: self.next_sequence,
+            time,
+            cut_at,
+            changes,
+        });
+        self.next_sequence += 1;
+        let position = self.journal.append_unchecked(&[&encode(&record)]);
+        if let Record::Writes(writes) = &record {
+            writes
+                .changes
+                .iter()
+                .for_each(|change| self.index(writes, position, change, false));
+        }
+    }
+
+    fn index(&mut self, writes: &Writes, position: Position, change: &Change, is_shelved: bool) {
+        let (db, sequence) = (usize::from(change.db) % DATABASES, writes.sequence);
+        if self.writes == 0 {
+            (self.replay_from, self.oldest_time) = (position, writes.time);
+        }
+        self.writes += 1;
+        let pending = self.pending[db]
+            .entry(change.key[..].into())
+            .or_insert_with_key(|key| {
+                if !is_shelved {
+                    self.resident.push_back((db, key.clone(), 0));
+                }
+                Pending {
+                    last_sequence: sequence,
+                    life_started: sequence,
+                    last_record: position,
+                    first_needed_record: position,
+                    deadline: None,
+                    lives: Vec::new(),
+                    is_whole: false,
+                    is_shelved,
+                    has_lost: false,
+                }
+            });
+        (pending.last_sequence, pending.last_record) = (sequence, position);
+        (pending.deadline, pending.is_whole) = (change.deadline, change.is_whole);
+        if change.builds_on.is_none() {
+            pending.first_needed_record = position;
+        }
+        if change.starts_life {
+            pending.life_started = sequence;
+        }
+        if matches!(change.act, Act::Deadline) {
+            pending
+                .lives
+                .pop_if(|life| *life.sequences.start() == pending.life_started);
+            pending.lives.push(Life {
+                sequences: pending.life_started..=sequence,
+                deadline: change.deadline,
+            });
+        }
+    }
+
+    /// The deadline that a change is replayed with: the last one that its life was given. A key that
+    /// was set for a second and then made to last is thus not dropped as expired.
+    pub(super) fn final_deadline(&self, sequence: u64, change: &Change) -> Option<Millis> {
+        let lives = self
+            .find(change.db.into(), &change.key)
+            .map_or(&[][..], |pending| &pending.lives);
+        let life = lives.get(lives.partition_point(|life| *life.sequences.end() < sequence));
+        life.filter(|life| life.sequences.contains(&sequence))
+            .map_or(change.deadline, |life| life.deadline)
+    }
+
+    pub(super) fn progress(&self, lane: Lane) -> Progress {
+        self.lanes.get(&lane).copied().unwrap_or_default()
+    }
+
+    fn advance(&mut self, lanes: &[(Lane, u64)], is_applied: bool) {
+        for &(lane, sequence) in lanes {
+            let progress = self.lanes.entry(lane).or_default();
+            progress.sent = progress.sent.max(sequence);
+            if is_applied {
+                progress.applied = progress.applied.max(sequence);
+            }
+        }
+    }
+
+    /// Notes how far each lane is about to be sent, or has been applied. Replay goes on if the disk
+    /// is full, since only replay can free it; the marker upstream still prevents repeats.
+    pub(super) fn note_progress(&mut self, lanes: Vec<(Lane, u64)>, is_applied: bool) {
+        self.advance(&lanes, is_applied);
+        self.journal.append_unchecked(&[&encode(&if is_applied {
+            Record::Applied(lanes)
+        } else {
+            Record::Sending(lanes)
+        })]);
+        if let Err(error) = self.journal.commit() {
+            tracing::debug!("the progress of replay is not on disk yet: {error}");
+        }
+    }
+
+    /// Books an applied change. Returns the key's entry if nothing of it is pending any more.
+    pub(super) fn settle(&mut self, sequence: u64, change: &Change) -> Option<Pending> {
+        self.writes -= 1;
+        let keys = &mut self.pending[usize::from(change.db)];
+        let (key, pending) = keys.remove_entry(&change.key[..])?;
+        if pending.last_sequence == sequence {
+            return Some(pending);
+        }
+        keys.insert(key, pending);
+        None
+    }
+
+    /// Removes the segments that neither replay nor a value on disk needs.
+    pub fn free_disk(&mut self) {
+        let result = if self.writes == 0 {
+            (self.pending, self.resident, self.lanes) = Default::default();
+            self.journal
+                .roll()
+                .and_then(|()| self.journal.discard_before(self.journal.end()))
+        } else {
+            let needed = self
+                .pending
+                .iter()
+                .flat_map(HashMap::values)
+                .map(|pending| pending.first_needed_record);
+            self.journal
+                .discard_before(needed.fold(self.replay_from, Position::min))
+        };
+        if let Err(error) = result {
+            tracing::warn!("replayed writes could not be removed from the disk: {error}");
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! Running a job on what this node holds.
+
+use holdover_commands::{
+    Block, Call, Class, Command, Context, Effects, Error, Event, EventClass, Host, Scripts, args,
+};
+use holdover_keyspace::{Stripes, View};
+use holdover_resp::Reply;
+
+use super::judge::Refusal;
+use super::recorder::Recorder;
+use crate::catalog::Action;
+use crate::host::EngineHost;
+use crate::operator::readiness::Verdict;
+use crate::sidecar::job::{Job, JobKind, Step};
+use crate::sidecar::state::Turn;
+
+/// Stands between commands and the engine's host, to see what they change.
+struct Execution<'t, 'e> {
+    turn: &'t mut Turn<'e>,
+    host: EngineHost<'t>,
+    job: &'t Job,
+    recorder: Recorder,
+    /// The keys that the present command has changed.
+    changed: Vec<Box<[u8]>>,
+    /// Why the running script may not write.
+    write_ban: Option<Refusal>,
+    /// A script tried what it may not, and that is its answer even if it caught the error.
+    script_refusal: Option<Error>,
+    block: Option<Block>,
+}
+
+impl Turn<'_> {
+    /// Answers a job. One that finds nothing and may wait gets an empty answer, and its wish is returned.
+    pub(in crate::sidecar) fn run_here(&mut self, job: &Job, steps: &[Step]) -> Option<Block> {
+        let mut reply = Reply::new(job.reply_to.protocol());
+        let write_ban = self
+            .admit(job, steps)
+            .map_err(|error| self.answer_error(&job.reply_to, error))
+            .ok()?;
+        let (is_guess, block) = self.execute(job, steps, write_ban, &mut reply);
+        self.answer_guessing(&job.reply_to, is_guess, |out| out.raw(reply.as_bytes()));
+        self.shelve_pending();
+        block
+    }
+
+    /// Refuses the job, or says why its script may only read.
+    fn admit(&mut self, job: &Job, steps: &[Step]) -> Result<Option<Refusal>, Error> {
+        let (verdict, index) = self.judge(steps);
+        let step = &steps[index];
+        if step.entry.is_none() && !self.is_upstream_command(step.args[0]) {
+            return Err(crate::session::unknown::unknown(&step.args));
+        }
+        let writes = steps
+            .iter()
+            .any(|step| step.writes() && !matches!(step.class(), Some(Class::Read)));
+        let refusal = match verdict {
+            Verdict::Answered => self
+                .check_journal(job.requests.len())
+                .err()
+                .filter(|_| writes),
+            refused => Some(Refusal::Class(refused)),
+        };
+        match refusal {
+            // Whether a script writes shows only when it runs.
+            Some(refusal)
+                if step.is_script() && !job.is_transaction() && verdict != Verdict::Strict =>
+            {
+                Ok(Some(refusal))
+            }
+            Some(refusal) => Err(self.refusal(refusal, &Error::quote(step.args[0]).to_lowercase())),
+            None => Ok(None),
+        }
+    }
+
+    fn is_upstream_command(&self, name: &[u8]) -> bool {
+        let lower = name.to_ascii_lowercase();
+        crate::session::unknown::needs_upstream(name).is_some()
+            || self
+                .state
+                .shards
+                .iter()
+                .any(|shard| shard.rights.commands.contains(&lower[..]))
+    }
+
+    /// Returns whether the answer took a key that is not held for missing.
+    fn execute(
+        &mut self,
+        job: &Job,
+        steps: &[Step],
+        write_ban: Option<Refusal>,
+        reply: &mut Reply,
+    ) -> (bool, Option<Block>) {
+        let engine = self.engine;
+        engine.make_room(job.requests.len());
+        let stripes = steps
+            .iter()
+            .filter_map(|step| Some(step.data()?.0.stripes(&engine.keyspace, &step.args)));
+        let mut view = engine
+            .keyspace
+            .lock(stripes.fold(Stripes::NONE, Stripes::union), job.db);
+        let mut effects = Effects::default();
+        let host = EngineHost::new(engine, Some(job.reply_to.client()), &mut effects);
+        effects.set_wants_intents(true);
+        let mut execution = Execution {
+            turn: self,
+            host,
+            job,
+            recorder: Recorder::default(),
+            changed: Vec::new(),
+            write_ban,
+            script_refusal: None,
+            block: None,
+        };
+        if job.is_transaction() {
+            reply.array(steps.len());
+        }
+        for step in steps {
+            view.select(step.db);
+            if let Err(error) = execution.run_step(&mut view, reply, &mut effects, step) {
+                error.write(step.name(), reply);
+            }
+        }
+        let Execution {
+            turn,
+            mut host,
+            recorder,
+            block,
+            ..
+        } = execution;
+        let is_guess = recorder.has_guessed;
+        if recorder.finish(turn, &mut view) {
+            turn.state
+                .to_wake
+                .extend(std::mem::take(&mut turn.state.awaiting_writes).into_values());
+        }
+        host.finish(&mut view, &mut effects);
+        (is_guess, block)
+    }
+}
+
+impl Execution<'_, '_> {
+    fn run_step(
+        &mut self,
+        view: &mut View,
+        reply: &mut Reply,
+        effects: &mut Effects,
+        step: &Step,
+    ) -> Result<(), Error> {
+        match step.entry.map(|entry| entry.handler) {
+            Some(Action::Data {
+                command, handling, ..
+            }) if handling.is_script => {
+                let start = reply.len();
+                Context::new(view, reply, effects, self).run(command, &step.args);
+                self.script_refusal.take().map_or(Ok(()), |refusal| {
+                    reply.truncate(start);
+                    Err(refusal)
+                })
+            }
+            Some(Action::Data { command, .. }) => {
+                self.run_data(view, reply, effects, command, step)
+            }
+            Some(Action::Plain(handler)) => handler(self.turn.engine, reply, &step.args),
+            _ if step.name() == "select" => args::database(step.args[1]).map(|_| reply.ok()),
+            _ if step.name() == "unwatch" => Ok(reply.ok()),
+            _ => Err(self
+                .turn
+                .refusal(Refusal::Class(Verdict::Unsupported), step.name())),
+        }
+    }
+
+    fn run_data(
+        &mut self,
+        view: &mut View,
+        reply: &mut Reply,
+        effects: &mut Effects,
+        command: &Command,
+        step: &Step,
+    ) -> Result<(), Error> {
+        let before = match self.recorder.look_before(self.turn, view, step) {
+            Ok(before) => before,
+            Err(cause) => {
+                return Err(self
+                    .turn
+                    .refusal(Refusal::Disk(cause.to_string()), command.name));
+            }
+        };
+        self.changed.clear();
+        effects.clear();
+        let may_block = self.job.kind == JobKind::Blocking;
+        let context = Context::new(view, reply, effects, self);
+        let mut context = if may_block {
+            context.allow_blocking()
+        } else {
+            context
+        };
+        let (outcome, block) = (context.run(command, &step.args), context.take_block());
+        self.block = block;
+        if !outcome.failed {
+            self.recorder.look_after(
+                self.turn,
+                view,
+                step,
+                before,
+                &self.changed,
+                effects.intents(),
+            );
+        }
+        if self.job.tracks_reads && !command.flags.writes {
+            step.keys().for_each(|key| {
+                self.turn
+                    .engine
+                    .tracking
+                    .remember(self.job.reply_to.client(), key)
+            });
+        }
+        Ok(())
+    }
+
+    /// Why a script may not make this call, if it may not.
+    fn forbid(&mut self, step: &Step) -> Option<Error> {
+        let writes = step.is_publish()
+            || (step.entry.is_some()
+                && step.writes()
+                && !matches!(step.class(), Some(Class::Read)));
+        let refusal = match step.class() {
+            None if self.turn.is_upstream_command(step.args[0]) => {
+                Refusal::Class(Verdict::Unsupported)
+            }
+            None => return None,
+            _ if step
+                .keys()
+                .any(|key| self.turn.sidecar.policies.is_strict(key)) =>
+            {
+                Refusal::Class(Verdict::Strict)
+            }
+            _ if writes && self.write_ban.is_some() => self.write_ban.take()?,
+            Some(Class::WholeKeyspace) => Refusal::Class(self.turn.judge_step(step)),
+            _ if matches!(step.name(), "move" | "copy" | "info" | "pubsub")
+                && (step.name() != "copy" || step.has_option(3, "db")) =>
+            {
+                Refusal::Class(Verdict::Unsupported)
+            }
+            _ => return None,
+        };
+        let is_allowed = matches!(refusal, Refusal::Class(Verdict::Answered));
+        (!is_allowed).then(|| {
+            self.turn
+                .refusal(refusal, &Error::quote(step.args[0]).to_lowercase())
+        })
+    }
+}
+
+impl Host for Execution<'_, '_> {
+    fn changed(&mut self, db: usize, key: &[u8], event: Event) {
+        if !matches!(
+            event.class,
+            EventClass::Expired | EventClass::Evicted | EventClass::New
+        ) && event.name != "hexpired"
+        {
+            self.changed.push(key.into());
+        }
+        self.host.changed(db, key, event);
+    }
+
+    fn flushed(&mut self, db: Option<usize>) {
+        self.host.flushed(db);
+    }
+
+    fn swapped(&mut self, a: usize, b: usize) {
+        self.host.swapped(a, b);
+    }
+
+    fn call(&mut self, call: Call) {
+        let step = Step::new(call.args.into(), call.view.db());
+        let is_well_formed = step
+            .entry
+            .is_none_or(|entry| entry.accepts(step.args.len()));
+        if self.script_refusal.is_none() && is_well_formed {
+            self.script_refusal = self.forbid(&step);
+        }
+        let result = match (self.script_refusal.clone(), call.command) {
+            (Some(refusal), _) => Err(refusal),
+            (None, Some(command)) => {
+                self.run_data(call.view, call.reply, call.effects, command, &step)
+            }
+            (None, None) => return self.host.call(call),
+        };
+        if let Err(error) = result {
+            error.write(step.name(), call.reply);
+        }
+    }
+
+    fn scripts(&self) -> &std::sync::Arc<Scripts> {
+        self.host.scripts()
+    }
+}

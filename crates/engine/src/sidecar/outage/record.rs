@@ -1,0 +1,161 @@
+//! What the replay journal holds. Each record is a version byte and a postcard encoding of
+//! [`Record`], so the order of fields and variants is part of the format.
+
+use std::borrow::Cow;
+
+use holdover_keyspace::Millis;
+use holdover_storage::Position;
+use serde::{Deserialize, Serialize};
+
+use crate::sidecar::link::slot_of;
+
+const VERSION: u8 = 1;
+
+/// A record cannot be decoded.
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    /// It was written by a later holdover.
+    #[error("a record has format version {0}, which only a newer holdover reads")]
+    Version(u8),
+    /// It passed its checksum but makes no sense.
+    #[error("a record is malformed: {0}")]
+    Malformed(#[from] postcard::Error),
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(256);
+    bytes.push(VERSION);
+    postcard::to_extend(value, bytes).expect("a vector takes any length")
+}
+
+pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, FormatError> {
+    match bytes.split_first() {
+        Some((&VERSION, rest)) => Ok(postcard::from_bytes(rest)?),
+        other => Err(FormatError::Version(
+            other.map_or(0, |(version, _)| *version),
+        )),
+    }
+}
+
+/// The keys that one script call can reach, and that one marker therefore covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(in crate::sidecar) enum Lane {
+    Database(u8),
+    Slot(u16),
+}
+
+impl Lane {
+    pub fn of(is_cluster: bool, db: usize, key: &[u8]) -> Self {
+        if is_cluster && db == 0 {
+            Self::Slot(slot_of(key))
+        } else {
+            Self::Database(db as u8)
+        }
+    }
+
+    pub fn db(self) -> usize {
+        if let Self::Database(db) = self {
+            db.into()
+        } else {
+            0
+        }
+    }
+
+    pub fn slot(self) -> Option<u16> {
+        if let Self::Slot(slot) = self {
+            Some(slot)
+        } else {
+            None
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Record<'a> {
+    #[serde(borrow)]
+    Writes(Writes<'a>),
+    /// Each lane's writes up to a sequence number are about to be sent.
+    Sending(Vec<(Lane, u64)>),
+    /// The upstream has acknowledged them.
+    Applied(Vec<(Lane, u64)>),
+}
+
+/// What one command, transaction or script did.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Writes<'a> {
+    pub sequence: u64,
+    pub time: Millis,
+    /// When this node stopped hearing of other nodes' writes.
+    pub cut_at: Millis,
+    #[serde(borrow)]
+    pub changes: Vec<Change<'a>>,
+}
+
+/// One write to one key.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Change<'a> {
+    pub db: u8,
+    #[serde(borrow, with = "serde_bytes")]
+    pub key: Cow<'a, [u8]>,
+    #[serde(borrow)]
+    pub act: Act<'a>,
+    /// The key's deadline afterwards.
+    pub deadline: Option<Millis>,
+    #[serde(borrow)]
+    pub before: Before<'a>,
+    /// This node knows all of the key afterwards, not just what it added.
+    pub is_whole: bool,
+    /// The record that this change builds on, for rebuilding the value here.
+    pub builds_on: Option<Position>,
+    /// The key is new, or replaced: no earlier deadline applies to it.
+    pub starts_life: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Act<'a> {
+    #[serde(borrow)]
+    Set(Image<'a>),
+    /// A set that applies only where the upstream has lost the key.
+    #[serde(borrow)]
+    Refill(Image<'a>),
+    Delete,
+    /// Commands, in the encoding of effects.
+    Edit(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
+    Deadline,
+}
+
+/// What this node knew of the key before the change.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Before<'a> {
+    #[serde(borrow)]
+    pub seen: Seen<'a>,
+    pub deadline: Option<Millis>,
+    /// Who the upstream was when this node learnt that; 0 if it had never been reached.
+    pub identity: u64,
+    /// The held value, at its first edit.
+    #[serde(borrow)]
+    pub base: Option<Image<'a>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Seen<'a> {
+    Nothing,
+    /// It was not held, and a client was told that it is missing.
+    Guessed,
+    Absent,
+    ShortText(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
+    /// A digest that the replay script can take too, and how many elements that takes.
+    Digest(#[serde(borrow)] Cow<'a, str>, u32),
+    /// A string or hash, which makes sense only whole. It is being edited.
+    WholeRecord,
+    /// Another collection, which is being edited.
+    Collection,
+}
+
+/// A whole value.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Image<'a> {
+    Text(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
+    /// A collection, as `DUMP` gives it.
+    Dump(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
+}

@@ -1,0 +1,139 @@
+//! Which policies a key falls under.
+
+use holdover_keyspace::glob_matches;
+
+use crate::settings::Policies;
+
+/// Most globs are a prefix and a star, which needs no matcher.
+struct Glob {
+    pattern: Vec<u8>,
+    prefix_len: usize,
+}
+
+impl Glob {
+    fn new(pattern: &[u8]) -> Self {
+        Self {
+            pattern: pattern.to_vec(),
+            prefix_len: literal_prefix(pattern).len(),
+        }
+    }
+
+    fn prefix(&self) -> &[u8] {
+        &self.pattern[..self.prefix_len]
+    }
+
+    #[inline]
+    fn is_prefix_only(&self) -> bool {
+        self.pattern[self.prefix_len..] == *b"*"
+    }
+
+    #[inline]
+    fn matches(&self, key: &[u8]) -> bool {
+        key.starts_with(self.prefix())
+            && (self.is_prefix_only() || glob_matches(&self.pattern, key))
+    }
+}
+
+fn literal_prefix(pattern: &[u8]) -> &[u8] {
+    &pattern[..pattern
+        .iter()
+        .position(|byte| b"*?[\\".contains(byte))
+        .unwrap_or(pattern.len())]
+}
+
+struct Globs(Vec<Glob>);
+
+impl Globs {
+    fn new(patterns: &[Vec<u8>]) -> Self {
+        Self(patterns.iter().map(|pattern| Glob::new(pattern)).collect())
+    }
+
+    #[inline]
+    fn contain(&self, key: &[u8]) -> bool {
+        self.0.iter().any(|glob| glob.matches(key))
+    }
+}
+
+pub(super) struct KeyPolicies {
+    relaxed: Globs,
+    local: Globs,
+    mirror: Globs,
+    refill: Globs,
+    strict: Globs,
+}
+
+impl KeyPolicies {
+    pub fn new(policies: &Policies) -> Self {
+        Self {
+            relaxed: Globs::new(&policies.relaxed),
+            local: Globs::new(&policies.local),
+            mirror: Globs::new(&policies.mirror),
+            refill: Globs::new(&policies.refill),
+            strict: Globs::new(&policies.strict),
+        }
+    }
+
+    #[inline]
+    pub fn is_strict(&self, key: &[u8]) -> bool {
+        self.strict.contain(key)
+    }
+
+    /// A strict key is never held, so this need not rule it out.
+    #[inline]
+    pub fn is_relaxed(&self, key: &[u8]) -> bool {
+        self.relaxed.contain(key)
+    }
+
+    pub fn is_local(&self, key: &[u8]) -> bool {
+        self.local.contain(key) && !self.is_strict(key)
+    }
+
+    #[inline]
+    pub fn is_mirrored(&self, key: &[u8]) -> bool {
+        self.mirror.contain(key) && !self.is_strict(key)
+    }
+
+    pub fn is_refilled(&self, key: &[u8]) -> bool {
+        self.refill.contain(key) && !self.is_strict(key)
+    }
+
+    pub fn has_relaxed(&self) -> bool {
+        !self.relaxed.0.is_empty()
+    }
+
+    pub fn has_mirror(&self) -> bool {
+        !self.mirror.0.is_empty()
+    }
+
+    pub fn has_refill(&self) -> bool {
+        !self.refill.0.is_empty()
+    }
+
+    /// A pattern for `SCAN` that covers every mirrored key.
+    pub fn mirror_pattern(&self) -> &[u8] {
+        if let [only] = &self.mirror.0[..] {
+            &only.pattern
+        } else {
+            b"*"
+        }
+    }
+
+    /// Prefixes that cover every mirrored key and do not overlap, as broadcast tracking demands.
+    pub fn mirror_prefixes(&self) -> Vec<&[u8]> {
+        let mut prefixes: Vec<_> = self.mirror.0.iter().map(Glob::prefix).collect();
+        prefixes.sort();
+        prefixes.dedup_by(|later, earlier| later.starts_with(earlier));
+        prefixes
+    }
+
+    /// Whether every key that `pattern` can match is mirrored.
+    pub fn mirror_covers(&self, pattern: &[u8]) -> bool {
+        let prefix = literal_prefix(pattern);
+        let covers = |glob: &Glob| {
+            glob.pattern == pattern || (glob.is_prefix_only() && prefix.starts_with(glob.prefix()))
+        };
+        let may_overlap =
+            |glob: &Glob| glob.prefix().starts_with(prefix) || prefix.starts_with(glob.prefix());
+        self.mirror.0.iter().any(covers) && !self.strict.0.iter().any(may_overlap)
+    }
+}

@@ -1,0 +1,173 @@
+//! Reading held keys from memory, as freshly as the upstream would.
+
+use holdover_commands::Command;
+
+use crate::host::EngineHost;
+use crate::operator::readiness::Verdict;
+use crate::session::{Flow, Incoming, Replies};
+use crate::sidecar::Sidecar;
+use crate::{Engine, NeedsSession, Session};
+
+/// A barrier that was sent after a request arrived makes that request's read fresh. Positions count
+/// the bytes of the session's input.
+#[derive(Default)]
+pub(crate) struct Freshness {
+    /// Where the present input starts.
+    consumed: u64,
+    /// Where it ends.
+    arrived: u64,
+    /// Where in it the present request ends.
+    pub request_end: usize,
+    ticket: u64,
+    /// What had arrived when the ticket was taken.
+    ticket_covers: u64,
+}
+
+impl Freshness {
+    #[inline]
+    pub fn begin_input(&mut self, length: usize) {
+        self.arrived = self.consumed + length as u64;
+    }
+
+    #[inline]
+    pub fn end_input(&mut self, consumed: usize) {
+        self.consumed += consumed as u64;
+    }
+
+    #[inline]
+    fn ticket(&mut self, sidecar: &Sidecar) -> u64 {
+        if self.consumed + self.request_end as u64 > self.ticket_covers {
+            (self.ticket, self.ticket_covers) = (sidecar.gates.ticket(), self.arrived);
+        }
+        self.ticket
+    }
+}
+
+impl Session {
+    /// Answers a read from copies, or waits for the barrier. `None` if it must go upstream.
+    #[inline]
+    pub(super) fn read_held(&mut self, command: &Command, request: &Incoming) -> Option<Flow> {
+        let (engine, args) = (&*self.engine, request.args);
+        let sidecar = engine.sidecar()?;
+        let (key, is_relaxed) = match request.first_hash {
+            Some(_) => (args[1], sidecar.policies.is_relaxed(args[1])),
+            None => (
+                sole_slot_key(sidecar, request)?,
+                request.keys().all(|key| sidecar.policies.is_relaxed(key)),
+            ),
+        };
+        let shard = sidecar.gates.shard_of(key);
+        let mark = sidecar.gates.trusted_mark(shard)?;
+        let is_fresh = is_relaxed
+            || sidecar
+                .gates
+                .honours(shard, self.relay.freshness.ticket(sidecar));
+        let mut view = match request.first_hash {
+            Some(hash) => engine.keyspace.lock_key(hash, self.db),
+            None => engine
+                .keyspace
+                .lock(command.stripes(&engine.keyspace, args), self.db),
+        };
+        if !is_fresh {
+            let is_held = request.keys().all(|key| {
+                view.holding(key)
+                    .is_some_and(|holding| holding.mark == mark)
+            });
+            drop(view);
+            return is_held.then(|| self.await_barrier(shard));
+        }
+        if self.gate.replies == Replies::On {
+            self.client.collect_mail(&mut self.reply);
+        }
+        let start = self.reply.len();
+        let mut host = EngineHost::new(engine, Some(&self.client), &mut self.effects);
+        host.tracks_reads = self.tracks_reads();
+        view.trust(mark);
+        let outcome = host.run(&mut view, &mut self.reply, &mut self.effects, command, args);
+        let was_held = view.all_were_trusted();
+        host.finish(&mut view, &mut self.effects);
+        drop(view);
+        if !was_held {
+            self.reply.truncate(start);
+            return None;
+        }
+        self.tally.count_command(outcome.failed);
+        (self.relay.memory_hits, self.relay.was_guess) = (self.relay.memory_hits + 1, false);
+        sidecar.touches.note_hit(self.db, key);
+        if let Some(sample) = sidecar.readiness.sample(self.last_active) {
+            sample.record(key, command.name, Verdict::Answered);
+        }
+        Some(Flow::Done)
+    }
+
+    #[inline(never)]
+    fn await_barrier(&mut self, shard: usize) -> Flow {
+        self.engine.turn(|turn| {
+            if turn.state.shards[shard].phase.is_up() {
+                turn.request_barrier(shard, &self.client);
+            } else {
+                turn.state.to_wake.push(self.client.clone());
+            }
+        });
+        self.stall()
+    }
+
+    /// A client that tracks keys takes the answer to `PING` to mean that it has every invalidation.
+    pub(super) fn ping_after_barrier(&mut self, request: &Incoming) -> Flow {
+        let ticket = self
+            .engine
+            .sidecar()
+            .map_or(0, |sidecar| self.relay.freshness.ticket(sidecar));
+        let behind = self.engine.turn(|turn| {
+            let is_behind = |&index: &usize| {
+                turn.state.shards[index].phase.is_up() && !turn.sidecar.gates.honours(index, ticket)
+            };
+            (0..turn.state.shards.len()).find(is_behind)
+        });
+        if let Some(shard) = behind {
+            return self.await_barrier(shard);
+        }
+        self.collect_mail();
+        self.answer_here(request)
+    }
+}
+
+/// The first key, if there is one and a cluster would keep all of them together.
+fn sole_slot_key<'a>(sidecar: &Sidecar, request: &Incoming<'a>) -> Option<&'a [u8]> {
+    let slot_of = |key| {
+        sidecar
+            .gates
+            .is_cluster()
+            .then(|| crate::sidecar::link::slot_of(key))
+    };
+    request
+        .keys()
+        .next()
+        .filter(|first| request.keys().all(|key| slot_of(key) == slot_of(first)))
+}
+
+impl Engine {
+    /// As `read_text`, for a held `relaxed` key.
+    #[inline]
+    pub(crate) fn read_relaxed<R>(
+        &self,
+        sidecar: &Sidecar,
+        db: usize,
+        key: &[u8],
+        read: impl FnOnce(&[u8]) -> R,
+    ) -> Result<Option<R>, NeedsSession> {
+        let mark = sidecar
+            .gates
+            .trusted_mark(sidecar.gates.shard_of(key))
+            .filter(|_| sidecar.policies.is_relaxed(key))
+            .ok_or(NeedsSession)?;
+        let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
+        let result = match view.trusted(key, mark).ok_or(NeedsSession)? {
+            Some(item) => Some(read(item.text().map_err(|_| NeedsSession)?)),
+            None => None,
+        };
+        drop(view);
+        sidecar.touches.note_hit(db, key);
+        Ok(result)
+    }
+}

@@ -1,0 +1,380 @@
+//! A session's side of the sidecar: which requests become jobs, and keeping their answers in order.
+
+mod blocking;
+mod gather;
+mod held;
+mod subscribe;
+mod transaction;
+
+use holdover_commands::{Class, Error};
+use holdover_keyspace::Millis;
+use holdover_resp::Reply;
+
+use self::blocking::Blocked;
+use self::gather::Gather;
+use self::held::Freshness;
+use self::transaction::Watch;
+use super::job::{Job, JobKind, Step};
+use super::link::ConnectionId;
+use super::mailbox::Inbox;
+use super::state::Turn;
+use crate::Session;
+use crate::catalog::Action;
+use crate::clients::Client;
+use crate::operator::readiness::Verdict;
+use crate::session::{Flow, Incoming, Replies};
+
+/// Past this many unanswered requests, a session's input waits.
+const MOST_IN_FLIGHT: u64 = 512;
+/// A request that was put off is woken when it can go on. It looks again after this long regardless.
+const LONGEST_STALL: Millis = 1_000;
+
+/// A request that takes several steps. It stays at the head of the input until it is answered.
+enum Errand {
+    Gather(Gather),
+    Blocked(Blocked),
+    /// The upstream is being told of a change of subscriptions.
+    Subscribing(Inbox),
+}
+
+/// What a session keeps when there is an upstream.
+pub(crate) struct Relay {
+    inbox: Inbox,
+    errand: Option<Errand>,
+    watch: Option<Watch>,
+    /// The connection that has its subscriptions.
+    subscriber: Option<ConnectionId>,
+    subscribed_at: Millis,
+    /// What is in flight is on a connection of its own, and nothing may overtake it.
+    is_exclusive: bool,
+    /// The routes that the jobs in flight were sent by.
+    route_version: u64,
+    pub freshness: Freshness,
+    /// Reads answered from memory, not yet added to the node's count.
+    memory_hits: u64,
+    was_guess: bool,
+}
+
+impl Relay {
+    pub fn new(client: &std::sync::Arc<Client>) -> Self {
+        Self {
+            inbox: Inbox::new(client, true),
+            errand: None,
+            watch: None,
+            subscriber: None,
+            subscribed_at: 0,
+            is_exclusive: false,
+            route_version: 0,
+            freshness: Freshness::default(),
+            memory_hits: 0,
+            was_guess: false,
+        }
+    }
+
+    /// Whether some request has been taken and not yet answered.
+    #[inline]
+    pub fn owes_answers(&self) -> bool {
+        self.inbox.owed() > 0
+    }
+
+    /// Pushes keep their place among the answers, and no message may precede its confirmation.
+    #[inline]
+    pub fn holds_mail(&self) -> bool {
+        self.owes_answers() || matches!(self.errand, Some(Errand::Subscribing(_)))
+    }
+
+    /// Whether a blocking command waits for data.
+    #[inline]
+    pub fn is_blocked(&self) -> bool {
+        matches!(self.errand, Some(Errand::Blocked(_)))
+    }
+}
+
+/// Whether one of the engine's own commands is the upstream's to answer.
+fn is_for_upstream(step: &Step) -> bool {
+    match step.name() {
+        "" | "publish" | "spublish" | "pubsub" | "wait" => true,
+        "config" => step
+            .args
+            .get(2)
+            .is_some_and(|name| holdover_commands::args::is(name, "notify-keyspace-events")),
+        _ => step.data().is_some(),
+    }
+}
+
+impl Session {
+    /// Whether the last read said "missing" of a key that this node does not hold, in an outage.
+    pub fn last_read_was_guess(&self) -> bool {
+        self.relay.was_guess
+    }
+
+    /// Routes a request on a node that has an upstream.
+    #[inline]
+    pub(crate) fn relay_request(&mut self, request: &Incoming) -> Flow {
+        if let Some(Action::Data {
+            command, handling, ..
+        }) = request.entry.map(|entry| entry.handler)
+            && handling.reads_copy
+            && !self.relay.owes_answers()
+            && self.relay.watch.is_none()
+            && self.relay.errand.is_none()
+            && let Some(flow) = self.read_held(command, request)
+        {
+            return flow;
+        }
+        self.relay_slowly(request)
+    }
+
+    #[inline(never)]
+    fn relay_slowly(&mut self, request: &Incoming) -> Flow {
+        let step = Step {
+            entry: request.entry,
+            args: request.args.into(),
+            db: self.db,
+        };
+        let is_cluster = self
+            .engine
+            .sidecar()
+            .is_some_and(|sidecar| sidecar.gates.is_cluster());
+        let is_busy = self.relay.owes_answers();
+        if is_busy && (self.relay.is_exclusive || self.relay.inbox.owed() >= MOST_IN_FLIGHT) {
+            return self.stall();
+        }
+        self.relay.is_exclusive = false;
+        if !self
+            .engine
+            .sidecar()
+            .is_some_and(|sidecar| sidecar.gates.has_started())
+            && self.waits_for_start()
+        {
+            return self.stall();
+        }
+        match step.name() {
+            "exec" => self.relay_exec(request),
+            "multi" | "select" | "echo" => self.answer_here(request),
+            "ping" if self.tracking.is_none() => self.answer_here(request),
+            _ if is_for_upstream(&step) && !blocking::may_wait(&step) && !(is_cluster && gather::is_split(&step)) => {
+                self.sample(&step);
+                self.send_job(JobKind::Command, request.raw, step.writes())
+            }
+            _ if is_busy => self.stall(),
+            _ if blocking::may_wait(&step) => self.relay_blocking(&step),
+            _ if is_for_upstream(&step) => self.relay_gathering(&step),
+            "ping" => self.ping_after_barrier(request),
+            "watch" => self.relay_watch(request),
+            "client" if step.has_subcommand("tracking") && step.has_option(3, "bcast") => {
+                self.fail_errand(Error::new("ERR BCAST is not available with an upstream; track the keys that are read instead"))
+            }
+            name if name.ends_with("subscribe") => self.relay_subscription(request),
+            name => {
+                if matches!(name, "unwatch" | "discard") && self.transaction.is_some() == (name == "discard") {
+                    self.end_upstream_watch();
+                }
+                self.answer_here(request)
+            }
+        }
+    }
+
+    fn waits_for_start(&mut self) -> bool {
+        self.engine.turn(|turn| {
+            turn.wait_for_change(&self.client);
+            !turn.sidecar.gates.has_started()
+        })
+    }
+
+    fn answer_here(&mut self, request: &Incoming) -> Flow {
+        self.run_own(request);
+        Flow::Done
+    }
+
+    /// Leaves the request in the input until the session is woken.
+    pub(crate) fn stall(&mut self) -> Flow {
+        self.gate.stalled_until = Some(self.last_active + LONGEST_STALL);
+        Flow::NotNow
+    }
+
+    fn new_job(&mut self, kind: JobKind, requests: &[u8]) -> Job {
+        let protocol = Some(self.reply.protocol()).filter(|_| self.gate.replies == Replies::On);
+        let reply_to = self.relay.inbox.reserve(protocol);
+        Job {
+            kind,
+            db: self.db,
+            requests: requests.into(),
+            reply_to,
+            tracks_reads: self.tracks_reads(),
+            shard: None,
+            redirections: 0,
+        }
+    }
+
+    /// Sends one command or a transaction on its way.
+    fn send_job(&mut self, kind: JobKind, requests: &[u8], writes: bool) -> Flow {
+        let was_busy = self.relay.owes_answers();
+        if was_busy && self.relay.watch.is_some() {
+            return self.stall();
+        }
+        let job = self.new_job(kind, requests);
+        let (relay, client) = (&mut self.relay, &self.client);
+        let outcome = self.engine.turn(|turn| {
+            if was_busy && relay.route_version != turn.state.route_version {
+                return Err(job);
+            }
+            relay.route_version = turn.state.route_version;
+            let outcome = match relay.watch {
+                Some(Watch::Upstream(id)) => turn.submit_watched(id, job),
+                _ => turn.submit(job),
+            };
+            turn.spare_wake(client);
+            outcome.inspect_err(|_| turn.wait_for_change(client))
+        });
+        self.note_sent(outcome, writes)
+    }
+
+    fn note_sent(&mut self, outcome: Result<(), Job>, writes: bool) -> Flow {
+        if let Err(job) = outcome {
+            self.relay.inbox.cancel(job.reply_to);
+            return self.stall();
+        }
+        self.tally.commands += 1;
+        self.has_written |= writes;
+        Flow::Done
+    }
+
+    /// Runs `serve`, and puts what it replies in line behind the answers that are owed.
+    #[inline]
+    pub(crate) fn serve_in_turn(&mut self, serve: impl FnOnce(&mut Self) -> Flow) -> Flow {
+        self.collect_answers();
+        if !self.relay.owes_answers() {
+            return serve(self);
+        }
+        let start = self.reply.len();
+        let flow = serve(self);
+        if self.reply.len() > start {
+            let place = self.relay.inbox.reserve(Some(self.reply.protocol()));
+            place.post(false, |reply| reply.raw(&self.reply.as_bytes()[start..]));
+            self.reply.truncate(start);
+        }
+        flow
+    }
+
+    /// Moves the answers that have come to the output.
+    #[inline]
+    pub(crate) fn collect_answers(&mut self) {
+        if self.relay.owes_answers() {
+            self.relay.inbox.collect(&mut self.reply);
+            self.relay.was_guess = self.relay.inbox.was_guess;
+        }
+    }
+
+    /// Ends a turn on a node that has an upstream.
+    pub(crate) fn end_relay_turn(&mut self) {
+        let owed = self.relay.inbox.owed();
+        self.collect_answers();
+        if self.relay.inbox.owed() != owed && self.gate.stalled_until.is_some() {
+            self.client.wake();
+        }
+        if !self.subscriptions.is_empty() {
+            self.renew_subscriptions();
+        }
+        let Some(sidecar) = self.engine.sidecar() else {
+            return;
+        };
+        if self.relay.memory_hits > 0 {
+            sidecar.memory_hits.fetch_add(
+                std::mem::take(&mut self.relay.memory_hits),
+                std::sync::atomic::Ordering::Relaxed,
+            );
+        }
+        // A server's loop sends for all its clients at once, when it commits.
+        if self.client.peer.trusted {
+            sidecar.wake_link();
+        }
+    }
+
+    /// Gives up the connections and places that the session has, at `RESET` or at its end.
+    pub(crate) fn leave_upstream(&mut self) {
+        self.end_upstream_watch();
+        self.drop_errand();
+        self.engine.turn(|turn| {
+            self.relay
+                .subscriber
+                .take()
+                .into_iter()
+                .for_each(|id| turn.abandon(id));
+            turn.state.waiting.remove(&self.client.id);
+            turn.state.awaiting_writes.remove(&self.client.id);
+        });
+        self.engine
+            .sidecar()
+            .into_iter()
+            .for_each(super::Sidecar::wake_link);
+    }
+
+    /// Gives up an errand whose request was answered some other way, or never will be.
+    #[inline]
+    pub(crate) fn drop_errand(&mut self) {
+        if let Some(Errand::Blocked(blocked)) = self.relay.errand.take()
+            && let Some(id) = blocked.connection()
+        {
+            self.engine.turn(|turn| turn.abandon(id));
+        }
+    }
+
+    /// Ends an errand with its reply.
+    fn finish_errand(&mut self, write: impl FnOnce(&mut Reply)) -> Flow {
+        self.relay.errand = None;
+        write(&mut self.reply);
+        self.tally.commands += 1;
+        Flow::Done
+    }
+
+    fn fail_errand(&mut self, error: Error) -> Flow {
+        self.finish_errand(|reply| error.write("", reply))
+    }
+
+    /// Notes, for some requests, what fallback would have made of them.
+    #[inline]
+    fn sample(&self, step: &Step) {
+        if let Some(sample) = self
+            .engine
+            .sidecar()
+            .and_then(|sidecar| sidecar.readiness.sample(self.last_active))
+        {
+            let (key, verdict) = self.engine.turn(|turn| turn.forecast(step));
+            sample.record(
+                key,
+                if step.entry.is_some() {
+                    step.name()
+                } else {
+                    "other"
+                },
+                verdict,
+            );
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// What fallback would do with a step, and the key that it would turn on.
+    fn forecast<'a>(&self, step: &Step<'a>) -> (&'a [u8], Verdict) {
+        let (policies, verdict) = (&self.sidecar.policies, self.judge_step(step));
+        let culprit = step.keys().find(|key| match verdict {
+            Verdict::Strict => policies.is_strict(key),
+            Verdict::Decision => !policies.is_local(key),
+            Verdict::Answered => {
+                matches!(step.class(), Some(Class::Read)) && !self.knows(step.db, key)
+            }
+            _ => false,
+        });
+        let first = step
+            .keys()
+            .next()
+            .or(step.args.get(1).copied().filter(|_| step.is_publish()));
+        let verdict = if verdict == Verdict::Answered && culprit.is_some() {
+            Verdict::Missed
+        } else {
+            verdict
+        };
+        (culprit.or(first).unwrap_or_default(), verdict)
+    }
+}

@@ -1,0 +1,144 @@
+//! All that changes with the upstream, under one lock, and a turn at holding it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use holdover_commands::Detached;
+use holdover_keyspace::Millis;
+
+use super::Sidecar;
+use super::copies::{Epochs, Recheck};
+use super::job::Job;
+use super::link::{Connections, Shard};
+use super::outage::{Backlog, LiveStamps, Replay};
+use crate::clients::Client;
+use crate::{Engine, Settings};
+
+#[derive(Default)]
+pub(super) struct Counts {
+    pub replayed: u64,
+    pub refused: u64,
+    pub disk_reads: u64,
+    pub upstream_reads: u64,
+}
+
+pub(super) struct State {
+    /// The upstream's URL without credentials.
+    pub upstream: String,
+    pub prefix: String,
+    pub timeout: Millis,
+    /// The first is the server that the URL names. The others are a cluster's primaries.
+    pub shards: Vec<Shard>,
+    pub connections: Connections,
+    /// Grows when jobs may have changed queues, so that no later job of a session overtakes them.
+    pub route_version: u64,
+    /// Jobs that no session holds any more, and that cannot be routed yet.
+    pub parked: VecDeque<Job>,
+    /// Sessions with a request that waits for a change of mode or for replay.
+    pub waiting: BTreeMap<u64, Arc<Client>>,
+    /// Sessions that block on what this node holds, until its next write.
+    pub awaiting_writes: BTreeMap<u64, Arc<Client>>,
+    /// Sessions to wake once the lock is free.
+    pub to_wake: Vec<Arc<Client>>,
+    pub epochs: Epochs,
+    pub recheck: Recheck,
+    pub backlog: Backlog,
+    pub replay: Replay,
+    pub live_stamps: LiveStamps,
+    /// When this node last left normal mode, or started.
+    pub cut_at: Millis,
+    pub drill_until: Millis,
+    pub last_tick: Millis,
+    pub refusals_logged_at: Millis,
+    pub counts: Counts,
+    /// For running commands on copies, of which no client is told.
+    pub quiet_host: Detached,
+}
+
+impl State {
+    pub fn new(settings: &Settings, backlog: Backlog, now: Millis) -> Self {
+        let mut epochs = Epochs::default();
+        let epoch = epochs
+            .begin(backlog.last_identity(), Some(now))
+            .expect("no epoch is in use yet");
+        Self {
+            upstream: settings.upstream_name.clone(),
+            prefix: settings.upstream_prefix.clone(),
+            timeout: settings.upstream_timeout.as_millis() as Millis,
+            shards: vec![Shard::new(None, epoch, now)],
+            connections: Connections::default(),
+            route_version: 0,
+            parked: VecDeque::new(),
+            waiting: BTreeMap::new(),
+            awaiting_writes: BTreeMap::new(),
+            to_wake: Vec::new(),
+            epochs,
+            recheck: Recheck::default(),
+            replay: Replay::default(),
+            backlog,
+            live_stamps: LiveStamps::default(),
+            cut_at: now,
+            drill_until: 0,
+            last_tick: now,
+            refusals_logged_at: 0,
+            counts: Counts::default(),
+            quiet_host: Detached::default(),
+        }
+    }
+}
+
+/// The sidecar's state, locked, with all that working on it needs.
+pub(super) struct Turn<'e> {
+    pub engine: &'e Engine,
+    pub sidecar: &'e Sidecar,
+    pub state: &'e mut State,
+    pub now: Millis,
+}
+
+impl Turn<'_> {
+    pub fn wait_for_change(&mut self, client: &Arc<Client>) {
+        self.state
+            .waiting
+            .entry(client.id)
+            .or_insert_with(|| client.clone());
+    }
+
+    /// The session that has this turn looks for its answers itself, before it rests.
+    pub fn spare_wake(&mut self, client: &Client) {
+        self.state.to_wake.retain(|woken| woken.id != client.id);
+    }
+
+    /// Lets all that waits look again.
+    pub fn announce_change(&mut self) {
+        self.retry_parked();
+        self.state
+            .to_wake
+            .extend(std::mem::take(&mut self.state.waiting).into_values());
+    }
+}
+
+impl Engine {
+    /// Works on the sidecar's state. The caller holds no stripe.
+    #[inline]
+    pub(super) fn turn<T>(&self, work: impl FnOnce(&mut Turn) -> T) -> T {
+        let sidecar = self.sidecar().expect("only a sidecar takes turns");
+        let mut state = sidecar.state.lock();
+        let result = work(&mut Turn {
+            engine: self,
+            sidecar,
+            state: &mut state,
+            now: self.now(),
+        });
+        if state.connections.has_actions() {
+            sidecar
+                .has_work_for_link
+                .store(true, std::sync::atomic::Ordering::Release);
+        }
+        if !state.to_wake.is_empty() {
+            let clients = std::mem::take(&mut state.to_wake);
+            drop(state);
+            clients.iter().for_each(|client| client.wake());
+        }
+        result
+    }
+}

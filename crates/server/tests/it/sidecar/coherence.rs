@@ -1,0 +1,343 @@
+//! Normal mode: what is held, and how fresh it is.
+
+use std::time::Duration;
+
+use holdover_testkit::{Direction, Flavor, Value, eventually, eventually_eq};
+
+use super::{FLAVORS, Node, pause, start};
+
+#[test]
+fn a_pipeline_sees_its_own_writes() {
+    for args in [&[][..], &["--relaxed", "*"]] {
+        let (_redis, mut node) = start(Flavor::Redis, args);
+        for _ in 0..3 {
+            let replies = node
+                .client
+                .run_all(&["GET k", "SET k a", "GET k", "PING", "DEL k", "GET", "GET k"]);
+            assert!(
+                replies[0].is_null()
+                    && replies[6].is_null()
+                    && replies[5].is_error("ERR wrong number"),
+                "{replies:?}"
+            );
+            assert!(
+                replies[1] == "OK" && replies[2] == "a" && replies[3] == "PONG" && replies[4] == 1,
+                "{replies:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_read_sees_every_write_that_was_complete_before_it() {
+    for flavor in FLAVORS {
+        let (redis, mut node) = start(flavor, &[]);
+        let mut direct = redis.client();
+        node.proxy
+            .delay(Direction::Replies, Duration::from_millis(1));
+        for count in 1..100 {
+            direct.run_all(&["INCR n", "HINCRBY h f 1"]);
+            for _ in 0..2 {
+                assert_eq!(node.run("GET n"), &*count.to_string());
+                assert_eq!(node.run("HGET h f"), &*count.to_string());
+            }
+        }
+        assert!(node.number("holdover_memory_hits") >= 150);
+    }
+}
+
+#[test]
+fn an_invalidation_that_races_the_fill_is_not_lost() {
+    let (redis, mut node) = start(Flavor::Redis, &["--relaxed", "*"]);
+    node.proxy
+        .delay(Direction::Replies, Duration::from_millis(2));
+    let mut direct = redis.client();
+    let counter = std::thread::spawn(move || (0..3000).for_each(|_| drop(direct.run("INCR k"))));
+    while !counter.is_finished() {
+        node.run("GET k");
+    }
+    eventually_eq(|| node.run("GET k"), "3000");
+}
+
+#[test]
+fn a_copy_does_not_outlive_the_upstreams_deadline() {
+    let (redis, mut node) = start(Flavor::Redis, &["--relaxed", "*"]);
+    let mut direct = redis.client();
+    direct.run_all(&[
+        "DEBUG SET-ACTIVE-EXPIRE 0",
+        "SET k v PX 1500",
+        "HSET h stays 1 goes 2",
+        "HPEXPIRE h 1500 FIELDS 1 goes",
+    ]);
+    assert_eq!(
+        (node.run("GET k").text(), node.run("HLEN h").integer()),
+        ("v", 2)
+    );
+    assert!(node.run("PTTL k").integer() <= 1500);
+    node.cut();
+    pause(1501);
+    assert!(node.run("GET k").is_null());
+    assert_eq!(node.run("HKEYS h").texts(), ["stays"]);
+}
+
+#[test]
+fn changes_are_heard_again_after_a_cut() {
+    let (redis, mut node) = start(Flavor::Redis, &["--relaxed", "*"]);
+    node.accept(&["SET k old", "SET unread old"]);
+    node.cut();
+    redis.client().run("MSET k new unread new");
+    node.heal();
+    assert_eq!(node.run("GET k"), "new");
+    redis.client().run("SET k newer");
+    eventually_eq(|| node.run("GET k"), "newer");
+    eventually("the background check", || {
+        node.cut();
+        let is_checked = node.run("GET unread") == "new";
+        node.heal();
+        pause(60);
+        is_checked
+    });
+}
+
+/// Each of these is applied to the copy, and its own invalidation passed over. If the upstream sent
+/// none, the next one would be passed over in its place.
+#[test]
+fn a_write_applied_to_a_copy_leaves_it_tracked() {
+    let large = format!("SET k {}", "x".repeat(5000));
+    let cases = [
+        (
+            "SET k 1",
+            "GET k",
+            "SET k theirs",
+            &[
+                "APPEND k x",
+                "SETBIT k 1 1",
+                "SETBIT k 1 1",
+                "EXPIRE k 99",
+                "PEXPIRE k 9 GT",
+                "PERSIST k",
+                "PERSIST k",
+                &large,
+            ][..],
+        ),
+        (
+            "HSET k a 1",
+            "HGETALL k",
+            "HINCRBY k theirs 1",
+            &[
+                "HSET k a 1",
+                "HMSET k b 2",
+                "HSETNX k b 3",
+                "HDEL k x",
+                "HDEL k b",
+                "HINCRBY k a 0",
+            ],
+        ),
+        (
+            "SADD k a",
+            "SCARD k",
+            "SADD k theirs{}",
+            &["SADD k a", "SADD k b", "SREM k x", "SREM k b"],
+        ),
+        (
+            "ZADD k 1 a",
+            "ZRANGE k 0 -1 WITHSCORES",
+            "ZINCRBY k 1 theirs",
+            &[
+                "ZADD k 1 a",
+                "ZADD k 2 a",
+                "ZADD k NX 3 a",
+                "ZINCRBY k 0 a",
+                "ZREM k x",
+                "ZREM k a",
+            ],
+        ),
+        (
+            "RPUSH k a",
+            "LRANGE k 0 -1",
+            "RPUSH k theirs",
+            &["LPUSH k b", "RPUSH k c", "LPOP k", "RPOP k 0", "RPOP k 1"],
+        ),
+    ];
+    for flavor in FLAVORS {
+        let (redis, mut node) = start(flavor, &[]);
+        let mut direct = redis.client();
+        for (create, read, theirs, writes) in cases {
+            direct.run_all(&["DEL k", create]);
+            for (index, write) in writes.iter().enumerate() {
+                node.accept(&[read, read, write]);
+                direct.run(&theirs.replace("{}", &index.to_string()));
+                assert_eq!(node.run(read), direct.run(read), "{flavor:?} {write}");
+                node.accept(&[read, write]);
+                let hits = node.number("holdover_memory_hits");
+                assert_eq!(node.run(read), direct.run(read), "{flavor:?} {write}");
+                assert_eq!(
+                    node.number("holdover_memory_hits"),
+                    hits + 1,
+                    "{flavor:?} {write}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_held_hash_has_each_protocols_shape() {
+    let (_redis, mut node) = start(Flavor::Redis, &[]);
+    let mut modern = node.holdover.client().resp3();
+    node.run("HSET h f v");
+    for _ in 0..2 {
+        assert_eq!(
+            node.client.call_raw(&["HGETALL", "h"]),
+            b"*2\r\n$1\r\nf\r\n$1\r\nv\r\n"
+        );
+        assert_eq!(
+            modern.call_raw(&["HGETALL", "h"]),
+            b"%1\r\n$1\r\nf\r\n$1\r\nv\r\n"
+        );
+    }
+}
+
+#[test]
+fn flushes_swaps_and_undeclared_writes_reach_relaxed_copies_at_once() {
+    let (_redis, mut node) = start(Flavor::Redis, &["--relaxed", "*"]);
+    for change in [
+        &["FLUSHALL"][..],
+        &["SWAPDB", "0", "1"],
+        &["EVAL", "redis.call('DEL','k')", "0"],
+        &["MOVE", "k", "2"],
+    ] {
+        node.accept(&["SET k v", "GET k"]);
+        node.client.call(change);
+        assert!(node.run("GET k").is_null(), "{change:?}");
+    }
+}
+
+#[test]
+fn keys_served_from_memory_are_touched_upstream() {
+    let (redis, mut node) = start(Flavor::Redis, &["--relaxed", "*"]);
+    node.accept(&["SET k v", "GET k"]);
+    eventually("a touch", || {
+        redis
+            .client()
+            .run("INFO commandstats")
+            .text()
+            .contains("cmdstat_touch")
+    });
+}
+
+#[test]
+fn large_values_and_unknown_commands_pass_through() {
+    let (_redis, mut node) = start(Flavor::Redis, &[]);
+    let large = "x".repeat(2 << 20);
+    assert_eq!(node.client.call(&["SET", "large", &large]), "OK");
+    assert_eq!(node.run("GET large"), &*large);
+    assert_eq!(
+        (
+            node.run("PFADD p a b").integer(),
+            node.run("PFCOUNT p").integer()
+        ),
+        (1, 2)
+    );
+    assert!(node.run("NONSENSE a").is_error("ERR unknown command"));
+    node.cut();
+    assert!(node.run("GET large").is_null());
+    node.assert_refused("PFADD p c", "only it can run 'pfadd'");
+    assert!(node.run("NONSENSE a").is_error("ERR unknown command"));
+}
+
+#[test]
+fn a_commands_own_error_is_no_outage() {
+    let (_redis, mut node) = start(Flavor::Redis, &[]);
+    assert!(
+        node.client
+            .call(&[
+                "EVAL",
+                "return redis.error_reply('LOADING not really')",
+                "0"
+            ])
+            .is_error("LOADING not")
+    );
+    assert!(node.run("INCR a b").is_error("ERR") && node.run("GET missing").is_null());
+    assert!(!node.holdover.log().contains("fallback"));
+}
+
+#[test]
+fn watching_and_blocking_behave_as_upstream() {
+    let (redis, mut node) = start(Flavor::Redis, &[]);
+    let (mut direct, mut other) = (redis.client(), node.holdover.client());
+    node.accept(&["SET k 1", "WATCH k", "GET k"]);
+    direct.run("SET k 2");
+    assert_eq!(
+        node.client.run_all(&["MULTI", "SET k 3", "EXEC"])[2],
+        Value::NullArray
+    );
+    assert_eq!(
+        node.client
+            .run_all(&["WATCH k", "GET k", "MULTI", "INCR k", "EXEC", "GET k"])[5],
+        "3"
+    );
+    node.accept(&["WATCH k"]);
+    node.cut();
+    node.heal();
+    assert_eq!(
+        node.client.run_all(&["MULTI", "SET k 4", "EXEC"])[2],
+        Value::NullArray
+    );
+
+    assert_eq!(node.run("BLPOP queue 0.05"), Value::NullArray);
+    node.client.send_raw(b"BLPOP queue 0\r\nSET after 1\r\n");
+    eventually_eq(|| direct.info("blocked_clients"), "1");
+    assert!(other.run("GET after").is_null());
+    other.run("RPUSH queue job");
+    assert_eq!(node.client.receive().texts(), ["queue", "job"]);
+    assert_eq!(node.client.receive(), "OK");
+    other.send(&["BLPOP", "queue", "0"]);
+    eventually_eq(|| direct.info("blocked_clients"), "1");
+    drop(other);
+    eventually_eq(|| direct.info("blocked_clients"), "0");
+}
+
+#[test]
+fn subscriptions_go_upstream_and_are_renewed() {
+    let (redis, mut node) = start(Flavor::Redis, &[]);
+    let mut listener = node.holdover.client();
+    assert_eq!(listener.run("SUBSCRIBE news").items()[2], 1);
+    assert_eq!(node.run("PUBLISH news one"), 1);
+    assert_eq!(listener.receive().texts(), ["message", "news", "one"]);
+    node.cut();
+    assert_eq!(listener.run("PSUBSCRIBE late*").items()[2], 2);
+    node.assert_refused("PUBLISH news lost", "--local");
+    node.heal();
+    eventually_eq(|| redis.client().run("PUBLISH later two"), 1);
+    assert_eq!(
+        listener.receive().texts(),
+        ["pmessage", "late*", "later", "two"]
+    );
+    assert_eq!(listener.run("UNSUBSCRIBE news").items()[2], 1);
+    assert_eq!(node.run("PUBLISH news three"), 0);
+}
+
+#[test]
+fn one_holdover_can_be_anothers_upstream() {
+    let (redis, middle) = start(Flavor::Redis, &[]);
+    let outer = holdover_testkit::Holdover::sidecar(
+        crate::BINARY,
+        &middle.holdover.url(),
+        &["--upstream-timeout", "20000"],
+    );
+    let (mut client, mut direct) = (outer.client(), redis.client());
+    for count in 1..50 {
+        client.run("HSET h own 1");
+        direct.run_all(&["INCR n", "HINCRBY h f 1"]);
+        for _ in 0..2 {
+            assert_eq!(client.run("GET n"), &*count.to_string());
+            assert_eq!(client.run("HGET h f"), &*count.to_string());
+        }
+    }
+    assert_ne!(outer.info("holdover_memory_hits"), "0");
+    Node::cut(&middle);
+    assert_eq!(client.run("SET n outage"), "OK");
+    middle.heal();
+    assert_eq!(direct.run("GET n"), "outage");
+}
