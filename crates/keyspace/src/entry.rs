@@ -434,7 +434,11 @@ impl Entry {
     pub fn bytes(&self) -> usize {
         let size = self.layout().size();
         let step = (1usize << size.ilog2() >> 2).clamp(16, 4096);
-        ((size + step - 1) & !(step - 1)) + self.value().map_or(0, Value::heap_bytes)
+        let own = (size + step - 1) & !(step - 1);
+        match self.value() {
+            Some(value) => own + value.heap_bytes(),
+            None => own,
+        }
     }
 
     /// Fetches the head and the bytes after it without waiting for them.

@@ -15,7 +15,8 @@ use crate::{Clock, Millis, View};
 
 /// Eviction judges keys against the others in their stripe, so a stripe should not be tiny.
 const LEAST_STRIPE_BYTES: usize = 64 << 10;
-const PREFETCHED_KEYS: usize = 64;
+/// Enough fetches at once to overlap their misses; a processor drops most of a longer burst.
+const PREFETCH_GROUP: usize = 8;
 const MOST_UNREPORTED_BYTES: usize = 16 << 10;
 
 /// What a lookup does with a key whose deadline has passed.
@@ -172,23 +173,39 @@ impl Keyspace {
 
     /// Starts fetching these keys' buckets and entries, so that their cache misses overlap.
     pub fn prefetch(&self, db: usize, keys: &[KeyHash]) {
-        for keys in keys.chunks(PREFETCHED_KEYS) {
-            self.fetch_each(db, keys, Segment::bucket_address, Address::fetch_bucket);
-            self.fetch_each(db, keys, Segment::entry_address, Address::fetch_entry);
+        (0..keys.len()).for_each(|next| self.prefetch_ahead(db, keys, next));
+    }
+
+    /// As `prefetch`, but spread over the work. Call it before using each of `keys` in turn, with
+    /// the index of that key.
+    #[inline]
+    pub fn prefetch_ahead(&self, db: usize, keys: &[KeyHash], next: usize) {
+        if next.is_multiple_of(PREFETCH_GROUP) {
+            self.prefetch_group(db, &keys[next..], next == 0);
         }
     }
 
-    /// Locking between two prefetches would keep their page walks from overlapping, so all the
+    /// Fetches the entries of the first group of keys, and the buckets of the second.
+    fn prefetch_group(&self, db: usize, keys: &[KeyHash], is_first: bool) {
+        let (group, rest) = keys.split_at(keys.len().min(PREFETCH_GROUP));
+        if is_first {
+            self.fetch_group(db, group, Segment::bucket_address, Address::fetch_bucket);
+        }
+        self.fetch_group(db, rest, Segment::bucket_address, Address::fetch_bucket);
+        self.fetch_group(db, group, Segment::entry_address, Address::fetch_entry);
+    }
+
+    /// Locking between two prefetches would keep their page walks from overlapping, so a group's
     /// addresses are gathered first. A key whose stripe is busy is passed over.
     #[inline(always)]
-    fn fetch_each(
+    fn fetch_group(
         &self,
         db: usize,
         keys: &[KeyHash],
         locate: impl Fn(&Segment, KeyHash) -> Address,
         fetch: impl Fn(Address),
     ) {
-        let mut addresses = [Address::of(self); PREFETCHED_KEYS];
+        let mut addresses = [Address::of(self); PREFETCH_GROUP];
         for (&key, address) in keys.iter().zip(&mut addresses) {
             if let Some(stripe) = self.shards[key.stripe()].stripe.try_lock()
                 && let Some(segment) = stripe.table(db).segment(key)
@@ -196,7 +213,7 @@ impl Keyspace {
                 *address = locate(segment, key);
             }
         }
-        addresses[..keys.len()].iter().copied().for_each(fetch);
+        addresses.into_iter().take(keys.len()).for_each(fetch);
     }
 
     /// Tells the keyspace of a locked stripe's new size and deadline.

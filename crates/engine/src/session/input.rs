@@ -17,6 +17,7 @@ pub(super) const SAMPLE_PERIOD: u32 = 127;
 const QUICK_MICROS: i64 = 1000;
 
 type Prepared = SmallVec<[(Option<&'static Entry>, Option<KeyHash>); Batch::CAPACITY]>;
+type Hashes = SmallVec<[KeyHash; Batch::CAPACITY]>;
 
 impl Session {
     /// Runs the whole requests in `input` and returns how many bytes they took. The driver keeps
@@ -62,9 +63,16 @@ impl Session {
     /// Breaks with the end of the last request served, if it could not serve them all.
     fn serve_batch(&mut self, batch: &Batch, start: usize) -> ControlFlow<usize> {
         let mut prepared = Prepared::new();
-        self.prepare(batch, &mut prepared);
-        let mut served = 0;
+        let mut hashes = Hashes::new();
+        self.prepare(batch, &mut prepared, &mut hashes);
+        let (mut served, mut used_keys) = (0, 0);
         for (request, &(entry, first_hash)) in batch.iter().zip(&prepared) {
+            if first_hash.is_some() && hashes.len() > 1 {
+                self.engine
+                    .keyspace
+                    .prefetch_ahead(self.db, &hashes, used_keys);
+                used_keys += 1;
+            }
             let incoming = Incoming {
                 entry,
                 args: request.args,
@@ -80,11 +88,10 @@ impl Session {
         ControlFlow::Continue(())
     }
 
-    /// Looks up each command and starts fetching its first key, so that the cache misses overlap.
+    /// Looks up each command and hashes its first key.
     #[inline]
-    fn prepare(&self, batch: &Batch, prepared: &mut Prepared) {
+    fn prepare(&self, batch: &Batch, prepared: &mut Prepared, hashes: &mut Hashes) {
         let (catalog, keyspace) = (&*CATALOG, &self.engine.keyspace);
-        let mut hashes = SmallVec::<[KeyHash; Batch::CAPACITY]>::new();
         for request in batch.iter() {
             let entry = catalog.get(request.args[0]);
             let key = request
@@ -96,9 +103,6 @@ impl Session {
                 hashes.push(hash);
             }
             prepared.push((entry, hash));
-        }
-        if hashes.len() > 1 {
-            keyspace.prefetch(self.db, &hashes);
         }
     }
 
