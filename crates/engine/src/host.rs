@@ -265,7 +265,7 @@ impl Host for EngineHost<'_> {
 impl Engine {
     /// Reports the expiries and evictions of a view that no command ran on.
     pub(crate) fn report(&self, view: &mut View) {
-        if self.attention.get().is_unheard() && !self.has_upstream {
+        if self.attention.get().is_unheard() && self.sidecar.is_none() {
             return;
         }
         let mut effects = Effects::default();
