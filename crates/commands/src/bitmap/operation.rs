@@ -1,6 +1,7 @@
 //! `BITOP`.
 
-use holdover_keyspace::{Content, Stored};
+use holdover_keyspace::{Content, Kind, Ttl, View};
+use smallvec::SmallVec;
 
 use super::wide::vectorised;
 use crate::args::is;
@@ -8,7 +9,7 @@ use crate::key::delete;
 use crate::{Context, Error, Event};
 
 /// Sources are combined this many bytes at a time, so that the result stays in the nearest cache.
-const PIECE: usize = 8192;
+const PIECE: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
@@ -56,99 +57,103 @@ pub(super) fn bitop(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
         }
         _ => {}
     }
-    let items = ctx.view.get_many(keys);
-    let sources = items
-        .iter()
-        .map(|item| match item.as_ref().map(|item| item.content()) {
-            None => Ok(&[][..]),
-            Some(Content::Text(bytes)) => Ok(bytes),
-            Some(Content::Value(_)) => Err(Error::WrongType),
-        });
-    let result = operation.combine(&sources.collect::<Result<Vec<_>, _>>()?);
-    ctx.reply.count(result.len());
-    if !result.is_empty() {
-        // Replicas other than Redis 8.2 and later know only the first four operations.
-        if !matches!(
+    let mut len = 0;
+    for key in keys {
+        len = len.max(ctx.view.text(key)?.map_or(0, <[u8]>::len));
+    }
+    ctx.reply.count(len);
+    if len == 0 {
+        delete(ctx, destination);
+        return Ok(());
+    }
+    if ctx
+        .view
+        .peek(destination)
+        .is_some_and(|item| item.kind() != Kind::String || item.deadline().is_some())
+    {
+        if keys.contains(&destination) {
+            ctx.view.set_deadline(destination, None);
+        } else {
+            ctx.view.set_text(destination, b"", Ttl::Never);
+        }
+    }
+    // The destination may be a source too: each piece is read before it is overwritten, and the
+    // zeros that lengthen it are what a short source counts as.
+    let mut piece = SmallVec::<[u8; 256]>::from_elem(0, len.min(PIECE));
+    for start in (0..len).step_by(PIECE) {
+        let piece = &mut piece[..PIECE.min(len - start)];
+        piece.fill(0);
+        operation.combine(piece, ctx.view, keys, start);
+        ctx.view.resize_text(destination, len)?[start..][..piece.len()].copy_from_slice(piece);
+    }
+    ctx.changed(destination, Event::string("set"));
+    // Replicas other than Redis 8.2 and later know only the first four operations.
+    if ctx.effects.is_recording()
+        && !matches!(
             operation,
             Operation::And | Operation::Or | Operation::Xor | Operation::Not
-        ) {
-            ctx.propagate(&[b"SET", destination, &result]);
-        }
-        ctx.view.insert(destination, Stored::Text(result), None);
-        ctx.changed(destination, Event::string("set"));
-    } else {
-        delete(ctx, destination);
+        )
+    {
+        let result = source(ctx.view, destination, 0).to_vec();
+        ctx.propagate(&[b"SET", destination, &result]);
     }
     Ok(())
 }
 
-impl Operation {
-    fn combine(self, sources: &[&[u8]]) -> Vec<u8> {
-        let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
-        let mut result = Vec::with_capacity(len);
-        let mut sources = sources.to_vec();
-        while result.len() < len {
-            let start = result.len();
-            result.resize(len.min(start + PIECE), 0);
-            vectorised(
-                #[inline(always)]
-                || self.combine_piece(&mut result[start..], &sources),
-            );
-            sources
-                .iter_mut()
-                .for_each(|source| *source = source.get(PIECE..).unwrap_or_default());
-        }
-        result
+/// A string from `start` on.
+fn source<'v>(view: &'v mut View, key: &[u8], start: usize) -> &'v [u8] {
+    match view.peek(key).map(|item| item.content()) {
+        Some(Content::Text(bytes)) => bytes.get(start..).unwrap_or_default(),
+        _ => &[],
     }
+}
 
-    /// Fills `piece`, which is all zeros, from the start of each source.
-    #[inline(always)]
-    fn combine_piece(self, piece: &mut [u8], sources: &[&[u8]]) {
-        let (first, others) = sources.split_at(1);
-        match self {
-            Self::Or => return fold(piece, sources, |sum, byte| sum | byte),
-            Self::Xor => return fold(piece, sources, |sum, byte| sum ^ byte),
-            Self::Not => return fold(piece, first, |_, byte| !byte),
-            Self::And => {
-                let shortest = sources
-                    .iter()
-                    .fold(piece.len(), |len, source| len.min(source.len()));
-                fold(&mut piece[..shortest], first, |_, byte| byte);
-                return fold(&mut piece[..shortest], others, |sum, byte| sum & byte);
-            }
-            Self::One => {
-                let mut seen = vec![0; piece.len()];
-                for source in sources {
-                    for ((once, seen), byte) in piece.iter_mut().zip(&mut seen).zip(*source) {
+impl Operation {
+    /// Fills `piece`, which is all zeros, from the bytes of each key at `start`.
+    fn combine(self, piece: &mut [u8], view: &mut View, keys: &[&[u8]], start: usize) {
+        let mut seen = vec![0; if self == Self::One { piece.len() } else { 0 }];
+        // The first source comes last, since some operations set it against all the others.
+        for (index, key) in keys.iter().enumerate().rev() {
+            let bytes = source(view, key, start);
+            let covered = bytes.len().min(piece.len());
+            match (self, index) {
+                (Self::And, _) if index + 1 < keys.len() => intersect(piece, bytes),
+                (Self::AndOr, 0) => intersect(piece, bytes),
+                (Self::Diff, 0) => {
+                    fold(piece, bytes, |others, first| first & !others);
+                    piece[covered..].fill(0);
+                }
+                (Self::Diff1, 0) => fold(piece, bytes, |others, first| others & !first),
+                (Self::Xor, _) => fold(piece, bytes, |sum, byte| sum ^ byte),
+                (Self::Not, _) => fold(piece, bytes, |_, byte| !byte),
+                (Self::One, _) => {
+                    for ((once, seen), byte) in piece.iter_mut().zip(&mut seen).zip(bytes) {
                         *once = (*once & !byte) | (byte & !*seen);
                         *seen |= byte;
                     }
                 }
-                return;
+                _ => fold(piece, bytes, |sum, byte| sum | byte),
             }
-            Self::Diff | Self::Diff1 | Self::AndOr => {}
-        }
-        let len = if self == Self::Diff1 {
-            piece.len()
-        } else {
-            piece.len().min(first[0].len())
-        };
-        let piece = &mut piece[..len];
-        fold(piece, others, |sum, byte| sum | byte);
-        match self {
-            Self::Diff => fold(piece, first, |others, first| first & !others),
-            Self::Diff1 => fold(piece, first, |others, first| others & !first),
-            _ => fold(piece, first, |others, first| others & first),
         }
     }
 }
 
-/// Folds each source into `piece`, as far as that source goes.
-#[inline(always)]
-fn fold(piece: &mut [u8], sources: &[&[u8]], step: impl Fn(u8, u8) -> u8) {
-    for source in sources {
-        for (sum, byte) in piece.iter_mut().zip(*source) {
-            *sum = step(*sum, *byte);
-        }
-    }
+fn intersect(piece: &mut [u8], bytes: &[u8]) {
+    fold(piece, bytes, |sum, byte| sum & byte);
+    piece
+        .iter_mut()
+        .skip(bytes.len())
+        .for_each(|byte| *byte = 0);
+}
+
+/// Folds `bytes` into `piece`, as far as they go.
+fn fold(piece: &mut [u8], bytes: &[u8], step: impl Fn(u8, u8) -> u8) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for (sum, byte) in piece.iter_mut().zip(bytes) {
+                *sum = step(*sum, *byte);
+            }
+        },
+    );
 }

@@ -8,7 +8,7 @@ use hashbrown::hash_table::Entry;
 use holdover_keyspace::value::{Element, Scored, Set, SortedSet, Value};
 use holdover_keyspace::{Content, View};
 
-use super::{Listing, is_hexadecimal, propagate_scores, set_of};
+use super::{Listing, is_hexadecimal, propagate_scores};
 use crate::args::{Cursor, at_least, float, integer};
 use crate::{Context, Error, Event, collection};
 
@@ -104,13 +104,15 @@ impl<'a> Source<'a> {
 /// Distinct members with their scores so far.
 struct Tally<'a> {
     members: Vec<Scored<'a>>,
-    positions: HashTable<usize>,
+    positions: HashTable<u32>,
     hasher: RandomState,
 }
 
 impl<'a> Tally<'a> {
     fn of(sources: &[Source<'a>], aggregate: Aggregate) -> Self {
-        let expected = sources.iter().map(Source::len).max().unwrap_or(0);
+        // Room for all of a few sources, but not for many that may well overlap.
+        let lens = sources.iter().map(Source::len);
+        let expected = lens.clone().sum::<usize>().min(3 * lens.max().unwrap_or(0));
         let (members, positions) = (
             Vec::with_capacity(expected),
             HashTable::with_capacity(expected),
@@ -138,14 +140,15 @@ impl<'a> Tally<'a> {
         });
         match self.positions.entry(
             hash(&member),
-            |at| *members[*at].0 == *member,
-            |at| hash(&members[*at].0),
+            |at| *members[*at as usize].0 == *member,
+            |at| hash(&members[*at as usize].0),
         ) {
             Entry::Occupied(at) => {
-                members[*at.get()].1 = aggregate.combine(members[*at.get()].1, score)
+                let so_far = &mut members[*at.get() as usize].1;
+                *so_far = aggregate.combine(*so_far, score)
             }
             Entry::Vacant(vacancy) => {
-                vacancy.insert(members.len());
+                vacancy.insert(members.len() as u32);
                 members.push((member, score));
             }
         }
@@ -154,7 +157,7 @@ impl<'a> Tally<'a> {
     fn contains(&self, member: &[u8]) -> bool {
         self.positions
             .find(self.hasher.hash_one(member), |at| {
-                *self.members[*at].0 == *member
+                *self.members[*at as usize].0 == *member
             })
             .is_some()
     }
@@ -307,7 +310,8 @@ pub(super) fn show(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> R
 
 pub(super) fn store(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> Result<(), Error> {
     let request = Request::parse(ctx.view, args, operation, Use::Store)?;
-    let result = set_of(request.evaluate(operation).into_iter());
+    let members = request.evaluate(operation);
+    let result = SortedSet::from_ordered(members.iter().copied(), members.len());
     if !request.is_portable
         && ctx.effects.is_recording()
         && (!result.is_empty() || ctx.view.contains(args[1]))

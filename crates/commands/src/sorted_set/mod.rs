@@ -131,10 +131,3 @@ fn propagate_scores(ctx: &mut Context, key: &[u8], members: &SortedSet) {
         ctx.propagate(&[b"ZADD", key, &format_double(score), &member]);
     }
 }
-
-/// A sorted set of `members`, which are distinct.
-fn set_of<'a>(members: impl Iterator<Item = Scored<'a>>) -> SortedSet {
-    let mut set = SortedSet::default();
-    members.for_each(|(member, score)| set.insert_new(&member, score));
-    set
-}

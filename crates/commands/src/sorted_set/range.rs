@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use holdover_keyspace::value::{Element, SortedSet};
 
-use super::{Listing, is_hexadecimal, set_of};
+use super::{Listing, is_hexadecimal};
 use crate::args::{Cursor, float, index_range, integer};
 use crate::collection::store;
 use crate::{Context, Error, Event};
@@ -277,7 +277,7 @@ pub(super) fn zrangestore(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error
     let ranks = source.map_or(0..0, |set| selection.ranks(set));
     let [start, stop] = ends(&ranks);
     let result = source
-        .map(|set| set_of(set.range(ranks)))
+        .map(|set| SortedSet::from_ordered(set.range(ranks.clone()), ranks.len()))
         .unwrap_or_default();
     let is_change = !result.is_empty() || ctx.view.contains(args[1]);
     store(ctx, args[1], result, Event::sorted_set("zrangestore"));

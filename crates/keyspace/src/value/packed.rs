@@ -291,6 +291,12 @@ impl<'a> Iter<'a> {
         self.next_entry().map(drop)
     }
 
+    /// Steps back over the last element, if there is one.
+    #[inline]
+    pub fn skip_one_back(&mut self) {
+        self.next_entry_back();
+    }
+
     /// The bytes that the remaining elements take.
     #[inline]
     pub fn size(&self) -> usize {

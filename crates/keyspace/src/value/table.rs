@@ -62,6 +62,35 @@ fn segment_of(hash: u64, segments: usize) -> usize {
 }
 
 impl Table {
+    /// A table whose index takes `len` records without growing, as a rule.
+    pub fn with_capacity(len: usize) -> Self {
+        let count = len.div_ceil(SEGMENT_LOAD).max(1);
+        let span = count.next_power_of_two();
+        // A segment that has not been split yet takes two shares.
+        let shares = |segment| {
+            if (count - span / 2..span / 2).contains(&segment) {
+                2
+            } else {
+                1
+            }
+        };
+        let segments: SmallVec<_> = (0..count)
+            .map(|segment| HashTable::with_capacity(len * shares(segment) / span))
+            .collect();
+        let index_bytes = segments.iter().map(HashTable::allocation_size).sum();
+        Self {
+            segments,
+            index_bytes,
+            ..Self::default()
+        }
+    }
+
+    /// Adds a key that is known not to be there, and gives its position.
+    #[inline]
+    pub fn push(&mut self, key: &[u8], payload: [&[u8]; 2]) -> usize {
+        self.insert(Vacancy(hash_of(&self.hasher, key)), key, payload)
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.records.len()

@@ -23,6 +23,19 @@ pub(super) struct Large {
 }
 
 impl Large {
+    /// A set of about `len` distinct `members`, which come in order.
+    pub fn of<'a>(members: impl Iterator<Item = Scored<'a>>, len: usize) -> Self {
+        let (mut table, mut items) = (Table::with_capacity(len), Vec::with_capacity(len));
+        for (member, score) in members {
+            let position = table.push(&member, [&score.to_le_bytes(), &[]]) as u32;
+            items.push(Item { score, position });
+        }
+        Self {
+            table,
+            tree: Tree::of(&items),
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.table.len()
@@ -108,6 +121,9 @@ impl Large {
     }
 
     pub fn remove_range(&mut self, ranks: Range<usize>) {
+        if ranks.len() > self.len() / 3 {
+            return self.rebuild_without(ranks);
+        }
         let mut positions = SmallVec::<[u32; 16]>::with_capacity(ranks.len());
         self.tree
             .remove(ranks, |item| positions.push(item.position));
@@ -117,6 +133,25 @@ impl Large {
             .into_iter()
             .rev()
             .for_each(|position| self.discard(position as usize));
+    }
+
+    /// Copying the members that stay is less work than removing many. They keep their order in the
+    /// table, so none moves up past a scan.
+    fn rebuild_without(&mut self, ranks: Range<usize>) {
+        let mut items = Vec::with_capacity(self.len());
+        self.tree.copy_to(&mut items);
+        items.drain(ranks);
+        let mut by_position: Vec<&mut Item> = items.iter_mut().collect();
+        by_position.sort_unstable_by_key(|item| item.position);
+        let mut table = Table::with_capacity(by_position.len());
+        for item in by_position {
+            let record = self.table.get(item.position as usize);
+            item.position = table.push(record.key, [record.payload, &[]]) as u32;
+        }
+        *self = Self {
+            table,
+            tree: Tree::of(&items),
+        };
     }
 
     fn link(&mut self, position: usize, score: f64) {

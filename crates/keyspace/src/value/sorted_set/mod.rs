@@ -35,11 +35,6 @@ impl Default for SortedSet {
     }
 }
 
-#[inline]
-fn is_before((member, score): (&[u8], f64), (other, other_score): (&[u8], f64)) -> bool {
-    score < other_score || (score == other_score && member < other)
-}
-
 /// The ranks that follow the leading `items` that are below a range, up to the first above it.
 #[inline]
 fn ranks_between<T>(
@@ -201,7 +196,12 @@ impl SortedSet {
                 match (found, change(old)) {
                     (_, None) => {}
                     (Some((at, _)), Some(score)) => small.rescore(at, member, score),
-                    (None, Some(score)) => self.insert_new(member, score),
+                    (None, Some(score))
+                        if small.len() < MAX_SMALL_MEMBERS && member.len() <= MAX_SMALL_TEXT =>
+                    {
+                        small.insert(member, score)
+                    }
+                    (None, Some(score)) => self.enlarge_with(member, score),
                 }
                 old
             }
@@ -218,27 +218,25 @@ impl SortedSet {
         }
     }
 
-    /// Adds a member that is known not to be there. It is quickest in ascending order.
-    pub fn insert_new(&mut self, member: &[u8], score: f64) {
-        match &mut self.0 {
-            Form::Small(small)
-                if small.len() < MAX_SMALL_MEMBERS && member.len() <= MAX_SMALL_TEXT =>
+    /// A set of `len` distinct `members`, which come in order.
+    pub fn from_ordered<'a>(members: impl Iterator<Item = Scored<'a>> + Clone, len: usize) -> Self {
+        Self(
+            if len <= MAX_SMALL_MEMBERS
+                && members
+                    .clone()
+                    .all(|(member, _)| member.len() <= MAX_SMALL_TEXT)
             {
-                small.insert(member, score);
-            }
-            Form::Small(_) => {
-                let mut large = Self(Form::Large(Box::default()));
-                for (member, score) in self.iter().chain([(member.into(), score)]) {
-                    large.insert_new(&member, score);
-                }
-                *self = large;
-            }
-            Form::Large(large) => {
-                if let Err(vacancy) = large.find(member) {
-                    large.insert(vacancy, member, score);
-                }
-            }
-        }
+                Form::Small(Small::of(&members.collect::<Vec<_>>()))
+            } else {
+                Form::Large(Box::new(Large::of(members, len)))
+            },
+        )
+    }
+
+    #[cold]
+    fn enlarge_with(&mut self, member: &[u8], score: f64) {
+        self.0 = Form::Large(Box::new(Large::of(self.iter(), self.len() + 1)));
+        self.insert(member, score);
     }
 
     /// Removes a member, and tells whether it was there.

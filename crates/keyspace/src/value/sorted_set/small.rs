@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Scored, is_before};
+use super::Scored;
 use crate::value::element::Encoded;
 use crate::value::packed::{self, Packed};
 
@@ -35,6 +35,16 @@ fn decode(stored: i64) -> f64 {
 pub(super) struct Small(Packed);
 
 impl Small {
+    /// A set of distinct `members`, which come in order.
+    pub fn of(members: &[Scored]) -> Self {
+        let elements = members
+            .iter()
+            .flat_map(|(member, score)| [Encoded::text(member), encode(*score)]);
+        let mut packed = Packed::default();
+        packed.extend(&elements.collect::<Vec<_>>());
+        Self(packed)
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.0.len() / 2
@@ -76,13 +86,21 @@ impl Small {
 
     /// Adds a member that is not there.
     pub fn insert(&mut self, member: &[u8], score: f64) {
-        let goes_before =
-            |(other, other_score): &Scored| is_before((member, score), (other, *other_score));
-        // From the end, since scores tend to grow.
-        let mut lower = Pairs(self.0.iter());
-        let mut offset = self.0.size();
-        while lower.next_back().is_some_and(|other| goes_before(&other)) {
-            offset = lower.0.size();
+        // From the end, since scores tend to grow. Members are decoded only to break ties.
+        let mut lower = self.0.iter();
+        let mut offset = lower.size();
+        while let Some(other) = lower.next_integer_back().map(decode) {
+            if other < score
+                || (other == score
+                    && lower
+                        .clone()
+                        .next_back()
+                        .is_some_and(|other| *other < *member))
+            {
+                break;
+            }
+            lower.skip_one_back();
+            offset = lower.size();
         }
         self.0
             .replace(offset, 0, &[Encoded::text(member), encode(score)]);

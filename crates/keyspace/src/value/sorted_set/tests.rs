@@ -61,6 +61,9 @@ fn a_sorted_set_follows_its_model() {
             }
             assert_eq!(set.len(), model.len());
             if step % (steps / 60) == 0 {
+                if rng.u8(..4) == 0 {
+                    set = SortedSet::from_ordered(set.iter(), set.len());
+                }
                 assert_eq!(listed(set.iter()), model);
                 let (low, high) = (score(rng), score(rng));
                 let mut wanted: Model = model

@@ -47,6 +47,32 @@ impl Tree {
     /// Memory for one item, with its share of spare room and of the branches.
     pub const BYTES_PER_ITEM: usize = size_of::<Item>() + 4;
 
+    /// A tree of `items`, in their order.
+    pub fn of(items: &[Item]) -> Self {
+        const FILL: usize = WIDTH * 7 / 8;
+        let mut level: Vec<Node> = items
+            .chunks(FILL)
+            .map(|leaf| Node::Leaf(leaf.to_vec()))
+            .collect();
+        while level.len() > 1 {
+            let mut nodes = level.into_iter();
+            level = Vec::new();
+            while nodes.len() > 0 {
+                let children: Vec<Node> = nodes.by_ref().take(FILL).collect();
+                level.push(Node::Branch(
+                    children.iter().map(Node::summary).collect(),
+                    children,
+                ));
+            }
+        }
+        level.pop().map_or_else(Self::default, |root| Self { root })
+    }
+
+    /// Appends all items to `out`, in order.
+    pub fn copy_to(&self, out: &mut Vec<Item>) {
+        self.root.copy_to(out);
+    }
+
     /// The number of leading items for which `is_before` holds.
     #[inline]
     pub fn partition_point(&self, is_before: impl Fn(Item) -> bool) -> usize {
@@ -130,6 +156,13 @@ fn locate(summaries: &[Summary], rank: &mut usize) -> usize {
 }
 
 impl Node {
+    fn copy_to(&self, out: &mut Vec<Item>) {
+        match self {
+            Self::Leaf(items) => out.extend_from_slice(items),
+            Self::Branch(_, children) => children.iter().for_each(|child| child.copy_to(out)),
+        }
+    }
+
     fn width(&self) -> usize {
         match self {
             Self::Leaf(items) => items.len(),

@@ -72,14 +72,20 @@ fn next_name<'a>(fields: &mut Iter<'a>) -> Option<Element<'a>> {
 }
 
 impl Block {
-    /// An empty block for entries from `id` on.
-    pub fn starting_at(id: StreamId) -> Self {
+    /// An empty block for entries from `id` on, with room for as much as `previous` took.
+    pub fn starting_at(id: StreamId, previous: Option<&Self>) -> Self {
+        let (bytes, entries) = previous.map_or((0, 0), |block| {
+            (
+                allocation_size(block.bytes.len().min(MAX_BYTES)),
+                block.appended,
+            )
+        });
         Self {
             first_ms: id.ms,
             last_id: id,
             appended: 0,
-            bytes: Vec::new(),
-            starts: Vec::new(),
+            bytes: Vec::with_capacity(bytes),
+            starts: Vec::with_capacity(entries),
         }
     }
 
@@ -156,7 +162,9 @@ impl Block {
         if allocation_size(self.bytes.len()) < self.bytes.capacity() {
             self.bytes = self.bytes.clone();
         }
-        self.starts = self.starts.clone();
+        if self.starts.len() < self.starts.capacity() {
+            self.starts = self.starts.clone();
+        }
     }
 
     #[inline]

@@ -187,7 +187,9 @@ impl Stream {
             if log.blocks.capacity() == 0 {
                 log.blocks.reserve_exact(1);
             }
-            log.blocks.push_back(Block::starting_at(id));
+            let block = Block::starting_at(id, log.blocks.back());
+            log.owned_bytes += block.heap_bytes();
+            log.blocks.push_back(block);
         }
         log.change_newest(|block| block.append(id, fields));
         log.len += 1;
