@@ -34,7 +34,7 @@ fn a_read_sees_every_write_that_was_complete_before_it() {
         let (redis, mut node) = start(flavor, &[]);
         let mut direct = redis.client();
         node.proxy
-            .delay(Direction::Replies, Duration::from_millis(1));
+            .delay(Direction::ToClient, Duration::from_millis(1));
         for count in 1..100 {
             direct.run_all(&["INCR n", "HINCRBY h f 1"]);
             for _ in 0..2 {
@@ -50,7 +50,7 @@ fn a_read_sees_every_write_that_was_complete_before_it() {
 fn an_invalidation_that_races_the_fill_is_not_lost() {
     let (redis, mut node) = start(Flavor::Redis, &["--relaxed", "*"]);
     node.proxy
-        .delay(Direction::Replies, Duration::from_millis(2));
+        .delay(Direction::ToClient, Duration::from_millis(2));
     let mut direct = redis.client();
     let counter = std::thread::spawn(move || (0..3000).for_each(|_| drop(direct.run("INCR k"))));
     while !counter.is_finished() {

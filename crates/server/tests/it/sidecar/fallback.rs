@@ -198,11 +198,11 @@ fn a_frozen_upstream_is_waited_for_once_and_its_late_writes_are_fenced() {
 fn a_write_held_up_in_the_network_does_not_land_on_a_newer_one() {
     let redis = Redis::start(Flavor::Redis, &[]);
     let mut node = Node::start(&redis, &[]);
-    node.proxy.hold(Direction::Requests);
-    let seen = node.proxy.bytes_seen(Direction::Requests);
+    node.proxy.hold(Direction::ToServer);
+    let seen = node.proxy.bytes_seen(Direction::ToServer);
     node.client.send(&["SET", "k", &"old".repeat(100)]);
     eventually("the write to be on its way", || {
-        node.proxy.bytes_seen(Direction::Requests) > seen + 300
+        node.proxy.bytes_seen(Direction::ToServer) > seen + 300
     });
     let other_way = holdover_testkit::Proxy::start(redis.port());
     node.holdover
@@ -235,7 +235,7 @@ fn a_short_stall_causes_no_error_and_no_miss() {
 fn an_increment_whose_reply_is_lost_counts_once() {
     let (redis, mut node) = start(Flavor::Redis, &["--local", "*"]);
     node.run("SET n 1");
-    node.proxy.discard(Direction::Replies);
+    node.proxy.discard(Direction::ToClient);
     node.client.send(&["INCR", "n"]);
     eventually_eq(|| redis.client().run("GET n"), "2");
     node.cut();

@@ -344,11 +344,11 @@ fn a_batch_whose_reply_is_lost_is_applied_once() {
         );
         node.proxy.heal();
         node.proxy
-            .delay(Direction::Replies, std::time::Duration::from_millis(150));
+            .delay(Direction::ToClient, std::time::Duration::from_millis(150));
         eventually("a batch to be applied", || {
             redis.client().run("LLEN log").integer() > 0
         });
-        node.proxy.discard(Direction::Replies);
+        node.proxy.discard(Direction::ToClient);
         pause(200);
         node.holdover.kill();
         let applied = redis.client().run("LLEN log").integer();
