@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{BoxError, Cache, Lookup, Mode, Result, Stats, Ttl};
+use crate::{BoxError, Cache, Lookup, Mode, ModeChange, Result, Stats, Ttl};
 
 /// A [`Cache`] for code that is not async. Cheap to clone.
 ///
@@ -90,6 +90,11 @@ impl BlockingCache {
     /// See [`Cache::mode`].
     pub fn mode(&self) -> Mode {
         self.0.mode()
+    }
+
+    /// See [`Cache::mode_changes`].
+    pub fn mode_changes(&self) -> impl Iterator<Item = ModeChange> + Send + use<> {
+        futures_lite::stream::block_on(self.0.mode_changes())
     }
 
     /// See [`Cache::stats`].

@@ -104,6 +104,11 @@ impl Conversation {
         self.replies.iter().map(|range| &self.output[range.clone()])
     }
 
+    /// Whether the last read said "missing" only because its key is not held, in an outage.
+    pub fn last_read_was_guess(&self) -> bool {
+        self.session.last_read_was_guess()
+    }
+
     /// Whether the session was ended, as by `QUIT`.
     pub fn has_ended(&self) -> bool {
         self.session.is_closing()

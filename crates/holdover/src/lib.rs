@@ -38,6 +38,8 @@ pub use blocking::BlockingCache;
 pub use builder::Builder;
 pub use cache::{Cache, Lookup};
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use holdover_engine::operator::ModeChange;
+pub use holdover_engine::stats::SidecarStats;
 pub use holdover_engine::{Clock, Mode, Settings, Stats};
 pub use node::Node;
 #[cfg(feature = "redis")]

@@ -35,7 +35,8 @@ impl Cache {
         key: &[u8],
         reader: impl FnOnce(&[u8]) -> T,
     ) -> Result<Lookup<T>> {
-        self.converse(&[&[b"GET", key]], |frame, _| match frame {
+        self.converse(&[&[b"GET", key]], |frame, conversation| match frame {
+            Frame::Null if conversation.last_read_was_guess() => Ok(Lookup::NotHeld),
             Frame::Bulk(value) => Ok(Lookup::Found(reader(value))),
             other => number(other).map(|_| Lookup::Absent),
         })

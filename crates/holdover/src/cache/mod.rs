@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_lock::OnceCell;
+use futures_lite::Stream;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,7 +18,9 @@ use self::loading::{Loads, loader_failed};
 use crate::conversation::Conversation;
 use crate::node::spawn_thread;
 use crate::ttl::Expiry;
-use crate::{BlockingCache, BoxError, Builder, Error, ErrorKind, Mode, Node, Result, Stats, Ttl};
+use crate::{
+    BlockingCache, BoxError, Builder, Error, ErrorKind, Mode, ModeChange, Node, Result, Stats, Ttl,
+};
 
 /// A cache with exact expiry, alone or in front of Redis. Clones are cheap and share everything.
 ///
@@ -326,9 +329,28 @@ impl Cache {
         from_json(&self.get_or_load(key.as_ref(), ttl.into(), loader).await?)
     }
 
-    /// How the cache stands towards its upstream.
+    /// How the cache stands towards its upstream. It is `Recovering` until the first attempt to connect has ended.
     pub fn mode(&self) -> Mode {
         self.node().engine().mode()
+    }
+
+    /// Each change of mode from now on, in order, until the cache closes. A listener that is more than 256 changes
+    /// behind misses the oldest.
+    ///
+    /// ```
+    /// use futures_lite::StreamExt;
+    ///
+    /// # futures_lite::future::block_on(async {
+    /// # let cache = holdover::Cache::builder().build()?;
+    /// let mut changes = cache.mode_changes();
+    /// # cache.close().await?;
+    /// while let Some(change) = changes.next().await {
+    ///     eprintln!("the cache is now in {} mode: {}", change.mode, change.cause);
+    /// }
+    /// # Ok::<(), holdover::Error>(()) }).unwrap();
+    /// ```
+    pub fn mode_changes(&self) -> impl Stream<Item = ModeChange> + Send + Unpin + use<> {
+        self.node().mode_changes()
     }
 
     /// Hits, misses, memory, writes that await replay, and the rest of what the server's `INFO` shows.

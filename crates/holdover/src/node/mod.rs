@@ -3,6 +3,7 @@
 mod alarms;
 mod disk;
 mod link;
+mod modes;
 mod replication;
 mod stop;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_lite::Stream;
 use holdover_engine::settings::Login;
 use holdover_engine::sidecar::SidecarError;
 use holdover_engine::{Clock, Engine, Millis, OpenError, Settings};
@@ -19,9 +21,10 @@ use holdover_upstream::{TlsOptions, Upstream};
 use parking_lot::Mutex;
 
 use self::alarms::Alarms;
+use self::modes::Announcer;
 use self::stop::Worker;
 pub(crate) use self::stop::{Stop, spawn_thread};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, ModeChange, Result};
 
 /// A running engine. The server puts sockets in front of one, and [`Cache`](crate::Cache) puts methods.
 ///
@@ -30,6 +33,7 @@ pub struct Node {
     engine: Arc<Engine>,
     is_closed: AtomicBool,
     alarms: Arc<Alarms>,
+    announcer: Arc<Announcer>,
     /// In the order of their start. They stop in the opposite one, so each may rely on those before it.
     workers: Mutex<Vec<Worker>>,
 }
@@ -63,6 +67,7 @@ impl Node {
             engine,
             is_closed: AtomicBool::new(false),
             alarms: alarms.clone(),
+            announcer: Arc::default(),
             workers: Mutex::default(),
         };
         node.spawn("sweep", stop, move |engine, stop| {
@@ -116,6 +121,7 @@ impl Node {
         let persistence = self.engine.persistence();
         persistence.interrupt();
         workers.drain(..).rev().for_each(drop);
+        self.announcer.end();
         persistence
             .close(self.engine.keyspace(), self.engine.shutdown_saves())
             .map_err(storage_failed)
@@ -134,6 +140,10 @@ impl Node {
     #[inline]
     pub(crate) fn commit(&self) -> Result<()> {
         self.engine.commit().map_err(storage_failed)
+    }
+
+    pub(crate) fn mode_changes(&self) -> impl Stream<Item = ModeChange> + Send + Unpin + use<> {
+        self.announcer.clone().listen(self.engine.clone())
     }
 
     pub(crate) fn alarms(&self) -> &Alarms {

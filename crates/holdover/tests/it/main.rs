@@ -1,8 +1,11 @@
 mod folder;
 mod loading;
 mod memory;
+mod outage;
 #[cfg(feature = "redis")]
 mod redis_crate;
+#[cfg(feature = "tower-sessions")]
+mod sessions;
 mod stress;
 
 use std::time::Duration;

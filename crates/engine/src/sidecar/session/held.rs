@@ -148,7 +148,7 @@ fn sole_slot_key<'a>(sidecar: &Sidecar, request: &Incoming<'a>) -> Option<&'a [u
 
 impl Engine {
     /// As `read_text`, for a held `relaxed` key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read_relaxed<R>(
         &self,
         sidecar: &Sidecar,
@@ -161,13 +161,18 @@ impl Engine {
             .trusted_mark(sidecar.gates.shard_of(key))
             .filter(|_| sidecar.policies.is_relaxed(key))
             .ok_or(NeedsSession)?;
-        let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
-        let result = match view.trusted(key, mark).ok_or(NeedsSession)? {
-            Some(item) => Some(read(item.text().map_err(|_| NeedsSession)?)),
-            None => None,
+        let result = match self.keyspace.try_hit(db, key, mark, read) {
+            Ok(result) => Some(result),
+            Err(_) if self.is_known_absent(db, key, mark) => None,
+            Err(_) => return Err(NeedsSession),
         };
-        drop(view);
         sidecar.touches.note_hit(db, key);
         Ok(result)
+    }
+
+    #[inline(never)]
+    fn is_known_absent(&self, db: usize, key: &[u8], mark: u8) -> bool {
+        let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
+        matches!(view.trusted(key, mark), Some(None))
     }
 }
