@@ -1,5 +1,6 @@
 //! Tests through the real binary.
 
+mod apps;
 mod connections;
 mod differential;
 mod lifecycle;
