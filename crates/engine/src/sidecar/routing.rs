@@ -107,11 +107,17 @@ impl Turn<'_> {
         }
     }
 
-    /// Sends a job on its way. False if it must wait.
+    /// Sends a job on its way, or gives it back if it must wait.
     #[inline]
     pub fn submit(&mut self, job: Job) -> Result<(), Job> {
         let steps = job.steps();
         match self.route(&steps, job.shard) {
+            Route::Upstream(shard)
+                if job.is_transaction()
+                    && self.state.shards[shard].rights.multi_error.is_some() =>
+            {
+                self.refuse_transaction(shard, &job);
+            }
             Route::Upstream(shard) => {
                 let place = self.forward(shard, &job, &steps);
                 drop(steps);
@@ -125,6 +131,19 @@ impl Turn<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Aborts a transaction for an upstream that would refuse `MULTI` and run its commands one by one.
+    pub fn refuse_transaction(&mut self, shard: usize, job: &Job) {
+        let cause = self.state.shards[shard]
+            .rights
+            .multi_error
+            .clone()
+            .unwrap_or_default();
+        self.answer_error(
+            &job.reply_to,
+            crate::session::transaction::aborted(Error::new(cause)),
+        );
     }
 
     /// As `submit`, for a job that its session no longer holds.

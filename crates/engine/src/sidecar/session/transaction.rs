@@ -183,6 +183,11 @@ impl Session {
                 watching.map(|(_, shard)| shard).filter(|_| names_no_key),
             );
             match (route, watching) {
+                (Route::Upstream(shard), _)
+                    if turn.state.shards[shard].rights.multi_error.is_some() =>
+                {
+                    turn.refuse_transaction(shard, &job)
+                }
                 (Route::Upstream(shard), Some((id, watched))) if shard == watched => {
                     drop(steps);
                     job.kind = JobKind::WatchedTransaction;

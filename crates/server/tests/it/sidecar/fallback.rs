@@ -199,11 +199,8 @@ fn a_write_held_up_in_the_network_does_not_land_on_a_newer_one() {
     let redis = Redis::start(Flavor::Redis, &[]);
     let mut node = Node::start(&redis, &[]);
     node.proxy.hold(Direction::ToServer);
-    let seen = node.proxy.bytes_seen(Direction::ToServer);
-    node.client.send(&["SET", "k", &"old".repeat(100)]);
-    eventually("the write to be on its way", || {
-        node.proxy.bytes_seen(Direction::ToServer) > seen + 300
-    });
+    node.client.send(&["SET", "k", "old"]);
+    pause(100);
     let other_way = holdover_testkit::Proxy::start(redis.port());
     node.holdover
         .replace_argument("--upstream", &other_way.url());

@@ -1,8 +1,13 @@
 //! The real binary in front of real Redis and Valkey processes.
 
+mod cluster;
 mod coherence;
 mod fallback;
+mod formats;
+mod managed;
+mod mirror;
 mod recovery;
+mod soak;
 
 use holdover_testkit::{Client, Flavor, Holdover, Proxy, Redis, Value};
 

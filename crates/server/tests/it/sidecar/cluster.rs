@@ -1,0 +1,161 @@
+//! A cluster upstream, which clients see as one server.
+
+use std::collections::BTreeSet;
+
+use holdover_testkit::{Cluster, Flavor, Holdover, Value, eventually, eventually_eq};
+
+use crate::BINARY;
+
+fn start(flavor: Flavor, args: &[&str]) -> (Cluster, Holdover) {
+    let cluster = Cluster::start(flavor, 3, &["--appendonly", "yes", "--appendfsync", "no"]);
+    let holdover = Holdover::sidecar(
+        BINARY,
+        &cluster.url(),
+        &[args, &["--upstream-timeout", "20000"]].concat(),
+    );
+    (cluster, holdover)
+}
+
+#[test]
+fn commands_span_slots_unless_they_must_be_atomic() {
+    let (cluster, holdover) = start(Flavor::Valkey, &[]);
+    let mut client = holdover.client();
+    let [a, b, c] = [0, 1, 2].map(|shard| cluster.key_on(shard, "k"));
+    assert_eq!(client.run(&format!("MSET {a} 1 {b} 2 {c} 3")), "OK");
+    assert_eq!(
+        client.run(&format!("MGET {c} {a} {b}")).texts(),
+        ["3", "1", "2"]
+    );
+    assert_eq!(client.run(&format!("EXISTS {a} {b} {c} none")), 3);
+    assert!(client.run(&format!("RENAME {a} {b}")).is_error("CROSSSLOT"));
+    assert!(
+        client.run_all(&["MULTI", &format!("INCR {a}"), &format!("INCR {b}"), "EXEC"])[3]
+            .is_error("CROSSSLOT")
+    );
+    assert_eq!(
+        client.run_all(&[&format!("WATCH {b}"), "MULTI", &format!("INCR {b}"), "EXEC"])[3].items()
+            [0],
+        3
+    );
+    assert_eq!(client.run(&format!("DEL {a} {b} {c}")), 3);
+
+    let replies = client.run_all(
+        &(0..300)
+            .map(|n| format!("INCRBY n{n} {n}"))
+            .collect::<Vec<_>>(),
+    );
+    assert!((0..300).zip(&replies).all(|(n, reply)| *reply == n));
+    let (mut seen, mut cursor) = (BTreeSet::new(), "0".to_owned());
+    while seen.is_empty() || cursor != "0" {
+        let page = client.run(&format!("SCAN {cursor} MATCH n* COUNT 40"));
+        seen.extend(page.items()[1].texts().into_iter().map(str::to_owned));
+        cursor = page.items()[0].text().to_owned();
+    }
+    assert_eq!(
+        (
+            seen.len(),
+            client.run("KEYS n*").items().len(),
+            client.run("DBSIZE").integer()
+        ),
+        (300, 300, 300)
+    );
+    let sha = client
+        .call(&["SCRIPT", "LOAD", "return redis.call('INCR', KEYS[1])"])
+        .text()
+        .to_owned();
+    assert!(
+        [&a, &b, &c]
+            .iter()
+            .all(|key| client.run(&format!("EVALSHA {sha} 1 {key}")) == 1)
+    );
+    assert_eq!(client.run_all(&["FLUSHALL", "GET n1"])[1], Value::Null);
+}
+
+#[test]
+fn a_resharding_under_load_loses_nothing_and_leaves_no_stale_copy() {
+    let (mut cluster, holdover) = start(Flavor::Redis, &["--relaxed", "*"]);
+    let (mut client, mut counter) = (holdover.client(), holdover.client());
+    let slot = cluster.slot_of("{t}");
+    client.run_all(&["SET {t}held old", "GET {t}missing"]);
+    let (stop, stopped) = std::sync::mpsc::channel::<()>();
+    let load = std::thread::spawn(move || {
+        let mut count = 0;
+        while stopped.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
+            for reply in counter.run_all(&["INCR {t}n"; 8]) {
+                count += 1;
+                assert_eq!(reply, count);
+            }
+        }
+        count
+    });
+    for round in 0..3 {
+        let target = (cluster.shard_of("{t}") + 1) % 3;
+        cluster.begin_move(slot, target);
+        assert_eq!(client.run(&format!("SET {{t}}during {round}")), "OK");
+        assert_eq!(client.run("GET {t}during"), &*round.to_string());
+        cluster.finish_move(slot, target);
+        cluster.run(&format!("MSET {{t}}held {round} {{t}}missing {round}"));
+        assert_eq!(client.run("GET {t}missing"), &*round.to_string());
+        eventually_eq(|| client.run("GET {t}held"), &*round.to_string());
+    }
+    drop(stop);
+    let count = load.join().unwrap();
+    assert_eq!(cluster.run("GET {t}n"), &*count.to_string());
+}
+
+#[test]
+fn a_dead_shard_leaves_the_others_in_normal_mode() {
+    let (mut cluster, mut holdover) = start(Flavor::Redis, &["--mirror", "m*"]);
+    let [first, second, alive] = [0, 1, 2].map(|shard| cluster.key_on(shard, "k"));
+    let mirrored = cluster.key_on(0, "m");
+    cluster.run(&format!("SET {mirrored} v"));
+    eventually_eq(|| holdover.info("holdover_mirror_ready"), "1");
+    eventually_eq(
+        || {
+            holdover
+                .client()
+                .run("INFO keyspace")
+                .text()
+                .contains("keys=1")
+        },
+        true,
+    );
+    holdover
+        .client()
+        .run(&format!("MSET {first} old {second} old"));
+    cluster.nodes[..2].iter_mut().for_each(|node| node.kill());
+    let mut client = holdover.client();
+    eventually("both shards to be missed", || {
+        [&first, &second]
+            .iter()
+            .all(|key| client.run(&format!("SETNX {key} v")).is_error("LOADING"))
+    });
+    assert_eq!(
+        client.run(&format!("MGET {first} {mirrored}")).texts(),
+        ["old", "v"]
+    );
+    assert_eq!(client.run(&format!("INCR {alive}")), 1);
+    assert!(client.run("DBSIZE").is_error("LOADING holdover:"));
+    let lists: Vec<_> = (0..60)
+        .map(|n| format!("RPUSH list{} {n}", n % 20))
+        .collect();
+    client.run_all(&lists);
+    client.run(&format!("MSET {first} new {second} new"));
+
+    cluster.nodes[1].restart();
+    eventually_eq(|| cluster.run(&format!("GET {second}")), "new");
+    eventually("a decision on the recovered shard", || {
+        client.run(&format!("SETNX {second} v")) == 0
+    });
+    assert_eq!(holdover.info("holdover_mode"), "fallback");
+    holdover.restart();
+    cluster.nodes[0].restart();
+    holdover.wait_for_recovery();
+    assert_eq!(cluster.run(&format!("GET {first}")), "new");
+    for n in 0..20 {
+        assert_eq!(
+            cluster.run(&format!("LRANGE list{n} 0 -1")).texts(),
+            [n, n + 20, n + 40].map(|n| n.to_string())
+        );
+    }
+}
