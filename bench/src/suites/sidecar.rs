@@ -18,8 +18,8 @@ pub const SUITE: Suite = Suite::new(
     run,
     "Requests at depth 16 for each second of the sidecar's CPU time, with Redis as the upstream on \
      the load's core. Held keys stand beside a GET sent straight to Redis or Valkey, and forwarded \
-     commands beside twemproxy. \"Upstream CPU\" is what one request costs Redis. Keys that are not \
-     `strict` are tracked and held afterwards, which twemproxy does not do.",
+     commands beside twemproxy. \"Upstream CPU\" is what one request costs Redis, so Valkey is left \
+     out of its ratio. Keys that are not `strict` are tracked and held afterwards, which twemproxy does not do.",
 );
 
 /// A round, and the CPU time that Redis spent on each of its requests.
@@ -75,23 +75,23 @@ fn run(bench: &mut Bench) -> Vec<Row> {
         &["--strict", "*"],
         &proxies,
         &get,
-        Keys::Random,
+        Path::Forwarded,
     );
     table.forwarded(
         "Forwarded SET, `strict` keys",
         &["--strict", "*"],
         &proxies,
         &set,
-        Keys::Random,
+        Path::Forwarded,
     );
     table.forwarded(
         "Forwarded GET, first read of each key",
         &[],
         &proxies,
         &get,
-        Keys::Fresh,
+        Path::FirstRead,
     );
-    table.forwarded("Forwarded SET", &[], &proxies, &set, Keys::Random);
+    table.forwarded("Forwarded SET", &[], &proxies, &set, Path::Forwarded);
 
     let rows = table.rows;
     bench.spare = Some(direct);
@@ -99,10 +99,12 @@ fn run(bench: &mut Bench) -> Vec<Row> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Keys {
-    Random,
-    /// Each is asked for once, so that none is held yet.
-    Fresh,
+enum Path {
+    /// From memory. The peers are servers, and so their own upstreams.
+    Held,
+    Forwarded,
+    /// Each key is asked for once, so that none is held yet.
+    FirstRead,
 }
 
 struct Table<'a> {
@@ -127,8 +129,7 @@ impl Table<'_> {
             );
             load::fill(&sidecar.server, &get);
             let contenders = [&[&sidecar], peers].concat();
-            let [rate, mut upstream] =
-                self.compare(measure, &contenders, &get, Keys::Random, ratio);
+            let [rate, mut upstream] = self.compare(measure, &contenders, &get, Path::Held, ratio);
             upstream.target = relief;
             self.rows.extend([rate, upstream.against("Redis")]);
         }
@@ -140,11 +141,11 @@ impl Table<'_> {
         flags: &[&str],
         peers: &[&Contender],
         workload: &Workload,
-        keys: Keys,
+        path: Path,
     ) {
         if self.bench.wants(measure) {
             let sidecar = start(self.bench, self.upstream, flags);
-            let rows = self.compare(measure, &[&[&sidecar], peers].concat(), workload, keys, 1.0);
+            let rows = self.compare(measure, &[&[&sidecar], peers].concat(), workload, path, 1.0);
             self.rows.extend(rows);
         }
     }
@@ -155,7 +156,7 @@ impl Table<'_> {
         measure: &str,
         contenders: &[&Contender],
         workload: &Workload,
-        keys: Keys,
+        path: Path,
         ratio: f64,
     ) -> [Row; 2] {
         let (rounds, length) = (self.bench.rounds(), self.bench.round_length(ROUND_SECONDS));
@@ -164,19 +165,17 @@ impl Table<'_> {
             let server = &contenders[index].server;
             let fresh = workload.over(next_key..next_key + slice);
             next_key += slice;
-            let mut load = match keys {
-                Keys::Random => Load::warmed(server, workload, DEPTH),
-                Keys::Fresh => Load::new(server, &fresh, CONNECTIONS, DEPTH),
+            let mut load = match path {
+                Path::Held | Path::Forwarded => Load::warmed(server, workload, DEPTH),
+                Path::FirstRead => Load::new(server, &fresh, CONNECTIONS, DEPTH),
             };
             let before = cpu_time(self.upstream.id());
-            let sample = if keys == Keys::Fresh {
+            let sample = if path == Path::FirstRead {
                 load.sweep()
             } else {
                 load.measure(length)
             };
-            let is_direct = Flavor::ALL
-                .iter()
-                .any(|f| format!("{f:?}") == contenders[index].name);
+            let is_direct = path == Path::Held && contenders[index].role != Role::Ours;
             let redis = if is_direct {
                 sample.cpu
             } else {
