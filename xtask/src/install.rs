@@ -77,6 +77,16 @@ pub const LUACHECK: Tool = Tool {
     debian: "lua-check",
 };
 
+/// The browser that the status page is tested in.
+pub const CHROMIUM: Tool = Tool {
+    name: "chromium",
+    needed: "chromium",
+    is_present: || has("chromium"),
+    conda_forge: None,
+    homebrew: None,
+    debian: "chromium",
+};
+
 /// The peer of the forwarding benchmarks.
 pub const TWEMPROXY: Tool = Tool {
     name: "twemproxy",

@@ -12,6 +12,7 @@ use shell::{Outcome, cargo, run};
 
 const USAGE: &str = "\
 cargo xtask test [ARGS]   install what the tests need and run them; ARGS go to `cargo test`
+cargo xtask page          test the status page in headless Chromium
 cargo xtask lint          check formatting, lints and types, in every language
 cargo xtask bench [ARGS]  measure beside Redis and Valkey; see `cargo xtask bench --help`";
 
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match args.split_first() {
         Some((task, rest)) if task == "test" => test(rest),
+        Some((task, [])) if task == "page" => page(),
         Some((task, [])) if task == "lint" => lint::all(),
         Some((task, rest)) if task == "bench" => bench(rest),
         _ => Err(format!("usage:\n{USAGE}")),
@@ -37,6 +39,12 @@ fn test(args: &[String]) -> Outcome {
     install::servers()?;
     install::packages()?;
     run(cargo("test --all-features --no-fail-fast").args(args))
+}
+
+fn page() -> Outcome {
+    install::servers()?;
+    install::CHROMIUM.ensure()?;
+    run(&mut cargo("test --all-features --test page"))
 }
 
 fn bench(args: &[String]) -> Outcome {

@@ -4,9 +4,10 @@ pub(crate) mod command;
 pub mod readiness;
 
 use holdover_keyspace::Millis;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::readiness::Report;
+use crate::sidecar::Conflict;
 use crate::{Engine, Mode, Stats};
 
 /// The start of a mode.
@@ -34,6 +35,17 @@ pub struct Status {
     pub stats: Stats,
     /// Its latest modes, the present one last.
     pub modes: Vec<ModeChange>,
+}
+
+/// One answer to `HOLDOVER CONFLICTS`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConflictPage {
+    /// The time on the node's clock.
+    pub now: Millis,
+    /// The oldest first.
+    pub conflicts: Vec<Conflict>,
+    /// What to ask for next, if there are more.
+    pub cursor: Option<u64>,
 }
 
 impl Engine {

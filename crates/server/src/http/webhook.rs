@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use holdover_engine::Engine;
 use holdover_engine::operator::ModeChange;
+use holdover_engine::{Engine, Mode};
 use holdover_upstream::{TlsOptions, Transport};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
 use hyper::{Request, Uri};
@@ -83,14 +83,16 @@ impl Webhook {
         let mut posted = 0;
         loop {
             let history = engine.mode_history();
-            let Some([previous, change]) = history
-                .array_windows()
-                .find(|[_, change]| change.number > posted)
-            else {
+            let Some(at) = history.iter().position(|change| change.number > posted) else {
                 time::sleep(POLL).await;
                 continue;
             };
+            let (change, previous) = (&history[at], history[..at].last().map(|before| before.mode));
             posted = change.number;
+            // A healthy start is no news.
+            if previous.is_none() && change.mode == Mode::Normal {
+                continue;
+            }
             if let Err(error) = self
                 .deliver(describe(&engine, &node, previous, change))
                 .await
@@ -133,14 +135,14 @@ impl Webhook {
     }
 }
 
-fn describe(engine: &Engine, node: &str, previous: &ModeChange, change: &ModeChange) -> String {
+fn describe(engine: &Engine, node: &str, previous: Option<Mode>, change: &ModeChange) -> String {
     let sidecar = engine.stats().sidecar;
     serde_json::json!({
         // Chat services show this field.
-        "text": format!("holdover on {node} went from {} to {}: {}", previous.mode, change.mode, change.cause),
+        "text": format!("holdover on {node} is now in {} mode: {}", change.mode, change.cause),
         "node": node,
         "mode": change.mode,
-        "previous": previous.mode,
+        "previous": previous,
         "cause": change.cause,
         "at": change.at,
         "upstream": sidecar.upstream,

@@ -1,6 +1,7 @@
 //! The subcommands. Each is a variant here, and a module beside this one if it needs more.
 
 mod check;
+mod conflicts;
 mod node;
 mod readiness;
 mod show;
@@ -31,6 +32,8 @@ pub enum Tool {
         #[command(flatten)]
         query: Query,
     },
+    /// List the writes that lost at replay, and the values that replay overwrote
+    Conflicts(Query),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -71,6 +74,7 @@ impl Tool {
         match self {
             Self::Check(check) => check.run(),
             Self::Status(query) => query.run(status::status),
+            Self::Conflicts(query) => query.run(conflicts::conflicts),
             Self::Readiness(query) => query.run(readiness::readiness),
             Self::Drill {
                 seconds,

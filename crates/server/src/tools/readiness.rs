@@ -16,7 +16,7 @@ pub fn readiness(node: &mut Node, as_json: bool, out: &mut dyn Write) -> Result<
     let Some(share) = report.answered_share else {
         return Ok(writeln!(
             out,
-            "This node has seen no traffic in normal mode lately. Use the application, then ask again."
+            "This node has seen no traffic lately. Use the application, then ask again."
         )?);
     };
     // Rounding down keeps a few failures from reading as 100%.

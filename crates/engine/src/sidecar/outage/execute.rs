@@ -37,7 +37,16 @@ impl Turn<'_> {
             .admit(job, steps)
             .map_err(|error| self.answer_error(&job.reply_to, error))
             .ok()?;
+        let disk_reads = self.state.counts.disk_reads;
         let (is_guess, block) = self.execute(job, steps, write_ban, &mut reply);
+        if !is_guess && self.state.counts.disk_reads == disk_reads {
+            let reads = steps
+                .iter()
+                .filter(|step| matches!(step.class(), Some(Class::Read)));
+            self.sidecar
+                .memory_hits
+                .fetch_add(reads.count() as u64, std::sync::atomic::Ordering::Relaxed);
+        }
         self.answer_guessing(&job.reply_to, is_guess, |out| out.raw(reply.as_bytes()));
         self.shelve_pending();
         block

@@ -155,7 +155,9 @@ function showFigures(status) {
  */
 function showReplay(status, point) {
   part("replay").hidden = status.mode !== "recovering";
-  const { replayed = 0, pending = status.sidecar.pending } = point ?? {};
+  const { pending } = status.sidecar;
+  // The point is up to a second older than the status.
+  const replayed = point ? point.replayed + Math.max(point.pending - pending, 0) : 0;
   Object.assign(part("progress"), { max: Math.max(replayed + pending, 1), value: replayed });
   part("replayed").textContent = `${count(replayed)} replayed, ${count(pending)} to go`;
 }
@@ -238,7 +240,7 @@ function showReadiness(readiness) {
   const { answered_share: share, commands, window_seconds: seconds, prefixes } = readiness;
   part("share").textContent =
     share === null
-      ? "No traffic has been seen in normal mode lately."
+      ? "No traffic has been seen lately."
       : `Fallback would answer ${Math.floor(share * 1000) / 10}% of the ${count(commands)} commands of the last ${time(seconds * 1000)}.`;
   fill(
     "prefixes",

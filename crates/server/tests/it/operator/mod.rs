@@ -1,6 +1,7 @@
 //! The HTTP port and the subcommands that ask a running node.
 
 mod http;
+mod outage;
 mod tools;
 
 use std::io::{Read, Write};

@@ -46,12 +46,14 @@ fn they_log_in_like_any_client() {
 #[test]
 fn failures_name_their_cause() {
     let mut watched = Watched::start(&[]);
-    assert!(
-        watched
-            .tool_with(&["readiness"], &[])
-            .unwrap_err()
-            .contains("no upstream")
-    );
+    for args in [&["readiness"][..], &["conflicts"], &["drill", "1"]] {
+        assert!(
+            watched
+                .tool_with(args, &[])
+                .unwrap_err()
+                .contains("no upstream")
+        );
+    }
     watched.node.kill();
     assert!(
         watched
