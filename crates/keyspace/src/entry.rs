@@ -429,15 +429,20 @@ impl Entry {
         self.head_mut().mark = mark;
     }
 
-    /// The memory that the entry takes, rounded as allocators round: four sizes to a doubling.
+    /// The size of its one allocation, rounded as allocators round: four sizes to a doubling.
     #[inline(always)]
-    pub fn bytes(&self) -> usize {
+    pub fn own_bytes(&self) -> usize {
         let size = self.layout().size();
         let step = (1usize << size.ilog2() >> 2).clamp(16, 4096);
-        let own = (size + step - 1) & !(step - 1);
+        (size + step - 1) & !(step - 1)
+    }
+
+    /// The memory that the entry takes, with a collection's elements.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
         match self.value() {
-            Some(value) => own + value.heap_bytes(),
-            None => own,
+            Some(value) => self.own_bytes() + value.heap_bytes(),
+            None => self.own_bytes(),
         }
     }
 

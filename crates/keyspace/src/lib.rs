@@ -14,6 +14,7 @@ mod hit;
 mod item;
 mod keyspace;
 mod prefetch;
+mod relocate;
 mod segment;
 mod stripe;
 mod sweep;

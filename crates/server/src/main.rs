@@ -12,9 +12,6 @@ use std::process::ExitCode;
 
 use clap::FromArgMatches;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         if tracing::dispatcher::has_been_set() && tracing::enabled!(tracing::Level::ERROR) {

@@ -19,7 +19,7 @@ use crate::memory;
 use crate::net::{self, Listener, Workers};
 
 /// How often memory is measured, and how soon a failed accept is tried again.
-const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = Duration::from_millis(50);
 /// Descriptors that clients must leave for files, listeners and the upstream.
 const RESERVED_DESCRIPTORS: u64 = 64;
 const DESCRIPTORS_PER_THREAD: u64 = 3;
@@ -30,6 +30,7 @@ const STOP: Token = Token(1);
 /// Serves until a signal or `SHUTDOWN`.
 pub fn run(mut settings: Settings) -> Result<()> {
     abort_on_panic();
+    memory::configure();
     fit_descriptor_limit(&mut settings)?;
     let listeners = Listener::bind_all(&settings)?;
     let http = Http::prepare(&settings)?;
@@ -47,6 +48,7 @@ fn serve(engine: &Arc<Engine>, listeners: Vec<Listener>, http: Http) -> Result<(
     let _http = http.start(engine)?;
     let mut poll = Poll::new()?;
     let _signals = watch_for_stop(&poll, engine)?;
+    memory::start_compacting(engine.clone())?;
     let mut workers = Workers::start(engine)?;
     for listener in &listeners {
         listener.open()?;

@@ -194,6 +194,12 @@ impl Session {
         !self.reply.is_empty()
     }
 
+    /// How many bytes of output there are to take.
+    #[inline]
+    pub fn output_len(&self) -> usize {
+        self.reply.len()
+    }
+
     /// Exchanges the output so far for `empty`. Call [`Engine::commit`] before sending it.
     #[inline]
     pub fn swap_output(&mut self, empty: &mut Vec<u8>) {

@@ -36,9 +36,9 @@ impl Backlog {
         }
     }
 
-    /// Gives back the memory of an empty backlog, if it is more than `bytes`.
-    pub fn release_above(&mut self, bytes: usize) {
-        if self.is_empty() && self.bytes.capacity() > bytes {
+    /// Gives back the memory, if it is empty.
+    pub fn release(&mut self) {
+        if self.is_empty() {
             self.bytes = Vec::new();
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use holdover_engine::Session;
 
 use super::backlog::Backlog;
+use super::buffers::Buffers;
 use super::driver::{Driver, Event, Token};
 use super::mailbox::Alarm;
 use super::tls::Tls;
@@ -13,8 +14,6 @@ use super::tls::Tls;
 const PAUSE_BYTES: usize = 1 << 20;
 /// The most input that waits for a client that has not logged in, as in Redis.
 const UNAUTHENTICATED_BYTES: usize = 1 << 20;
-/// A larger buffer is not kept even by a busy connection.
-const BUSY_BUFFER_BYTES: usize = 4 << 20;
 
 /// What a connection needs after its output was taken.
 pub enum Next {
@@ -29,14 +28,16 @@ pub struct Connection {
     alarm: Arc<Alarm>,
     tls: Option<Box<Tls>>,
     backlog: Backlog,
-    /// Trades places with the session's output. `None` while the driver is sending it.
-    spare: Option<Vec<u8>>,
+    /// The session has one of the loop's buffers to write in.
+    has_buffer: bool,
+    is_sending: bool,
+    /// The backlog is to be offered in a coming turn.
+    is_postponed: bool,
     /// The session stopped at a request that has not arrived whole, or at the end.
     is_starved: bool,
     is_paused: bool,
     has_ended: bool,
     is_broken: bool,
-    was_active: bool,
 }
 
 impl Connection {
@@ -46,24 +47,28 @@ impl Connection {
             alarm,
             tls,
             backlog: Backlog::default(),
-            spare: Some(Vec::new()),
+            has_buffer: false,
+            is_sending: false,
+            is_postponed: false,
             is_starved: true,
             is_paused: false,
             has_ended: false,
             is_broken: false,
-            was_active: false,
         }
     }
 
     #[inline]
-    pub fn handle(&mut self, event: Event) {
+    pub fn handle(&mut self, event: Event, buffers: &mut Buffers) {
         match event {
             Event::Received(_) if self.has_ended => {}
             Event::Received(records) if let Some(tls) = self.tls.take() => {
-                self.decrypt(tls, records)
+                self.decrypt(tls, records, buffers)
             }
-            Event::Received(bytes) => self.receive(bytes),
-            Event::Sent(buffer) => self.recycle(buffer),
+            Event::Received(bytes) => self.receive(bytes, buffers),
+            Event::Sent(buffer) => {
+                self.is_sending = false;
+                buffers.give_back(buffer);
+            }
             Event::Ended => self.end(),
             Event::Broken => self.is_broken = true,
         }
@@ -75,40 +80,43 @@ impl Connection {
     }
 
     /// Lets the session collect what it waited for, and go on with the input.
-    pub fn wake(&mut self) {
+    pub fn wake(&mut self, buffers: &mut Buffers) {
         // A blocked client that has left must not be given the element that it waited for.
-        if self.is_broken || self.has_ended && self.session.is_blocked() {
+        if self.is_broken || self.has_left_blocked() {
             return;
         }
+        self.lend_buffer(buffers);
         self.alarm.reset();
         self.session.handle_wake();
-        self.run_backlog();
+        self.run_backlog(buffers);
     }
 
-    pub fn run_backlog(&mut self) {
+    /// Offers the input that was left over.
+    pub fn run_backlog(&mut self, buffers: &mut Buffers) {
+        self.is_postponed = false;
         if !self.backlog.is_empty() {
-            let consumed = run(
-                &mut self.session,
-                self.backlog.as_slice(),
-                &mut self.is_starved,
-            );
-            self.backlog.consume(consumed);
+            let mut backlog = std::mem::take(&mut self.backlog);
+            backlog.consume(self.run(backlog.as_slice(), buffers));
+            self.backlog = backlog;
         }
     }
 
     #[inline]
-    fn receive(&mut self, bytes: &[u8]) {
-        if self.backlog.is_empty() {
-            let consumed = run(&mut self.session, bytes, &mut self.is_starved);
+    fn receive(&mut self, bytes: &[u8], buffers: &mut Buffers) {
+        self.is_postponed |= !buffers.has_room();
+        if self.is_postponed {
+            self.backlog.extend(bytes);
+        } else if self.backlog.is_empty() {
+            let consumed = self.run(bytes, buffers);
             self.backlog.extend(&bytes[consumed..]);
         } else {
             self.backlog.extend(bytes);
-            self.run_backlog();
+            self.run_backlog(buffers);
         }
     }
 
-    fn decrypt(&mut self, mut tls: Box<Tls>, records: &[u8]) {
-        let outcome = tls.decrypt(records, |text| self.receive(text));
+    fn decrypt(&mut self, mut tls: Box<Tls>, records: &[u8], buffers: &mut Buffers) {
+        let outcome = tls.decrypt(records, |text| self.receive(text, buffers));
         if let Err(error) = &outcome {
             tracing::debug!("closing a TLS connection: {error}");
         }
@@ -116,31 +124,56 @@ impl Connection {
         self.tls = Some(tls);
     }
 
-    fn recycle(&mut self, mut buffer: Vec<u8>) {
-        buffer.clear();
-        self.spare = Some(if buffer.capacity() > BUSY_BUFFER_BYTES {
-            Vec::new()
-        } else {
-            buffer
-        });
+    /// Offers `input` until the session takes no more, and gives the count of bytes taken.
+    #[inline]
+    fn run(&mut self, input: &[u8], buffers: &mut Buffers) -> usize {
+        self.lend_buffer(buffers);
+        let (session, mut consumed) = (&mut self.session, 0);
+        let earlier_output = session.output_len();
+        while consumed < input.len() && session.wants_input() {
+            match session.handle_input(&input[consumed..]) {
+                0 => break,
+                count => consumed += count,
+            }
+        }
+        buffers.count_output(session.output_len().saturating_sub(earlier_output));
+        self.is_starved = consumed == input.len() || session.wants_input();
+        consumed
+    }
+
+    #[inline]
+    fn lend_buffer(&mut self, buffers: &mut Buffers) {
+        if !std::mem::replace(&mut self.has_buffer, true) && !self.session.has_output() {
+            self.session.swap_output(&mut buffers.take());
+        }
     }
 
     /// Sends the session's output, which the engine must have committed.
     #[inline]
-    pub fn flush(&mut self, driver: &mut impl Driver, token: Token, input_limit: usize) -> Next {
-        self.was_active = true;
+    pub fn flush(
+        &mut self,
+        driver: &mut impl Driver,
+        token: Token,
+        buffers: &mut Buffers,
+        input_limit: usize,
+    ) -> Next {
         if self.is_broken || self.session.is_killed() || self.holds_too_much(input_limit) {
             return Next::Close;
         }
-        let Some(mut output) = self.spare.take() else {
+        if self.is_sending {
             // Some clients write a whole pipeline before they read, so reading must go on.
             self.set_paused(driver, token, false);
-            let has_left = self.has_ended && self.session.is_blocked();
-            return if has_left { Next::Close } else { Next::Wait };
-        };
+            return if self.has_left_blocked() {
+                Next::Close
+            } else {
+                self.next()
+            };
+        }
+        let mut output = Vec::new();
         self.session.swap_output(&mut output);
-        let has_made_room = !output.is_empty() && !self.is_starved;
-        let is_last = (self.session.is_closing() || self.has_ended && !has_made_room)
+        self.has_buffer = false;
+        self.is_postponed |= !output.is_empty() && !self.is_starved;
+        let is_last = (self.session.is_closing() || self.has_ended && !self.is_postponed)
             && !self.session.owes_replies();
         if self
             .tls
@@ -149,22 +182,32 @@ impl Connection {
         {
             return Next::Close;
         }
-        if output.is_empty() {
-            self.spare = Some(output);
-        } else if let Some(buffer) = driver.send(token, output) {
-            self.recycle(buffer);
-        }
-        if is_last && self.spare.is_some() {
-            return Next::Close;
+        let sent = if output.is_empty() {
+            Some(output)
+        } else {
+            driver.send(token, output)
+        };
+        match sent {
+            Some(_) if is_last => return Next::Close,
+            Some(buffer) => buffers.give_back(buffer),
+            None => self.is_sending = true,
         }
         let lags =
-            self.backlog.len() > PAUSE_BYTES && (has_made_room || self.session.owes_replies());
+            self.backlog.len() > PAUSE_BYTES && (self.is_postponed || self.session.owes_replies());
         self.set_paused(driver, token, lags);
-        if has_made_room {
+        self.next()
+    }
+
+    fn next(&self) -> Next {
+        if self.is_postponed {
             Next::Continue
         } else {
             Next::Wait
         }
+    }
+
+    fn has_left_blocked(&self) -> bool {
+        self.has_ended && self.session.is_blocked()
     }
 
     fn set_paused(&mut self, driver: &mut impl Driver, token: Token, paused: bool) {
@@ -193,31 +236,8 @@ impl Connection {
         is_past
     }
 
-    /// Frees the buffers of a connection that did nothing since the last call.
+    /// Frees the memory of an empty backlog.
     pub fn trim(&mut self) {
-        if std::mem::take(&mut self.was_active) {
-            return self.backlog.release_above(BUSY_BUFFER_BYTES);
-        }
-        self.backlog.release_above(0);
-        if let Some(spare) = &mut self.spare
-            && !self.session.has_output()
-        {
-            *spare = Vec::new();
-            self.session.swap_output(&mut Vec::new());
-        }
+        self.backlog.release();
     }
-}
-
-/// Offers `input` until the session takes no more, and gives the count of bytes taken.
-#[inline]
-fn run(session: &mut Session, input: &[u8], is_starved: &mut bool) -> usize {
-    let mut consumed = 0;
-    while consumed < input.len() && session.wants_input() {
-        match session.handle_input(&input[consumed..]) {
-            0 => break,
-            count => consumed += count,
-        }
-    }
-    *is_starved = consumed == input.len() || session.wants_input();
-    consumed
 }

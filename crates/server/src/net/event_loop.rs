@@ -1,6 +1,6 @@
 //! One thread's loop. Each turn runs all that is ready, commits once, and only then replies.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +9,7 @@ use holdover_engine::{Engine, Session};
 use holdover_keyspace::KeyHash;
 use socket2::Socket;
 
+use super::buffers::Buffers;
 use super::connection::{Connection, Next};
 use super::driver::{Driver, Token};
 use super::listener::Arrival;
@@ -27,7 +28,8 @@ pub struct EventLoop<D> {
     mail: Mail,
     clients: Clients,
     /// Clients that have input left to run, and will get no event for it.
-    unfinished: Vec<Token>,
+    unfinished: VecDeque<Token>,
+    buffers: Buffers,
     /// When sessions asked to be woken, by the engine's clock.
     timers: BTreeSet<(i64, Token)>,
     keys: Vec<KeyHash>,
@@ -48,6 +50,7 @@ struct Client {
     /// Its entry in `timers`, which may be earlier than the session now needs.
     timer: Option<i64>,
     is_touched: bool,
+    is_unfinished: bool,
 }
 
 impl Clients {
@@ -61,7 +64,11 @@ impl Clients {
         Some(client)
     }
 
-    fn touch_each(&mut self, tokens: impl Iterator<Item = Token>, act: impl Fn(&mut Connection)) {
+    fn touch_each(
+        &mut self,
+        tokens: impl Iterator<Item = Token>,
+        mut act: impl FnMut(&mut Connection),
+    ) {
         for token in tokens {
             if let Some(client) = self.touch(token) {
                 act(&mut client.connection);
@@ -90,7 +97,8 @@ impl<D: Driver> EventLoop<D> {
             mailbox,
             mail: Mail::default(),
             clients: Clients::default(),
-            unfinished: Vec::new(),
+            unfinished: VecDeque::new(),
+            buffers: Buffers::default(),
             timers: BTreeSet::new(),
             keys: Vec::new(),
             input_limit,
@@ -153,16 +161,27 @@ impl<D: Driver> EventLoop<D> {
 
     /// Sockets come before wakes, so that a client that has left is known to have left.
     fn run_what_is_ready(&mut self) {
+        self.buffers.renew_room();
         self.driver.drain(|token, event| {
             if let Some(client) = self.clients.touch(token) {
-                client.connection.handle(event);
+                client.connection.handle(event, &mut self.buffers);
             }
         });
-        self.clients
-            .touch_each(self.unfinished.drain(..), Connection::run_backlog);
+        // These have room of their own, so that neither they nor new requests starve the other.
+        self.buffers.renew_room();
+        while self.buffers.has_room()
+            && let Some(token) = self.unfinished.pop_front()
+        {
+            if let Some(client) = self.clients.touch(token) {
+                client.is_unfinished = false;
+                client.connection.run_backlog(&mut self.buffers);
+            }
+        }
         self.mailbox.collect(&mut self.mail);
         self.clients
-            .touch_each(self.mail.woken.drain(..), Connection::wake);
+            .touch_each(self.mail.woken.drain(..), |connection| {
+                connection.wake(&mut self.buffers)
+            });
         self.fire_timers();
         while let Some(arrival) = self.mail.arrivals.pop() {
             if let Err(error) = self.admit(arrival) {
@@ -187,7 +206,7 @@ impl<D: Driver> EventLoop<D> {
             self.timers.pop_first();
             if let Some(client) = self.clients.touch(token) {
                 client.timer = None;
-                client.connection.wake();
+                client.connection.wake(&mut self.buffers);
             }
         }
     }
@@ -213,6 +232,7 @@ impl<D: Driver> EventLoop<D> {
             connection,
             timer: None,
             is_touched: false,
+            is_unfinished: false,
         }));
         self.clients.touch(token);
         Ok(())
@@ -229,13 +249,19 @@ impl<D: Driver> EventLoop<D> {
             let next = if client.connection.session.take_has_written() && !is_committed {
                 Next::Close
             } else {
-                client
-                    .connection
-                    .flush(&mut self.driver, token, self.input_limit)
+                client.connection.flush(
+                    &mut self.driver,
+                    token,
+                    &mut self.buffers,
+                    self.input_limit,
+                )
             };
             match next {
-                Next::Wait => {}
-                Next::Continue => self.unfinished.push(token),
+                Next::Continue if !client.is_unfinished => {
+                    client.is_unfinished = true;
+                    self.unfinished.push_back(token);
+                }
+                Next::Continue | Next::Wait => {}
                 Next::Close => {
                     client.set_timer(&mut self.timers, token, None);
                     self.clients.by_token[token] = None;
@@ -256,6 +282,7 @@ impl<D: Driver> EventLoop<D> {
             client.connection.trim();
         }
         self.input_limit = self.engine.settings().client_query_buffer_limit;
+        self.buffers.release();
         memory::release_unused();
     }
 }

@@ -1,6 +1,7 @@
 //! Clients' sockets. The main thread accepts them and deals them out to one event loop a thread.
 
 mod backlog;
+mod buffers;
 mod connection;
 mod driver;
 mod event_loop;

@@ -72,6 +72,29 @@ fn a_client_may_write_a_long_pipeline_and_close_its_half_before_it_reads() {
 }
 
 #[test]
+fn many_clients_with_large_replies_get_them_in_order_before_they_are_closed() {
+    let value = "x".repeat(100_000);
+    with_each_driver(&[], |server| {
+        server.client().call(&["SET", "large", &value]);
+        let streams =
+            Vec::from_iter((0..20).map(|_| TcpStream::connect(server.address()).unwrap()));
+        server.freeze();
+        for mut stream in &streams {
+            stream
+                .write_all(&b"GET large\r\nPING\r\n".repeat(8))
+                .unwrap();
+            stream.shutdown(Shutdown::Write).unwrap();
+        }
+        server.thaw();
+        let expected = format!("$100000\r\n{value}\r\n+PONG\r\n").repeat(8);
+        for stream in streams {
+            stream.set_read_timeout(Some(PATIENCE)).unwrap();
+            assert!(std::io::read_to_string(stream).unwrap() == expected);
+        }
+    });
+}
+
+#[test]
 fn a_client_that_never_reads_delays_nobody_and_is_closed_at_the_limit() {
     with_each_driver(&["--client-query-buffer-limit", "2mb"], |server| {
         let (mut deaf, mut others) = (server.client(), [server.client(), server.client()]);

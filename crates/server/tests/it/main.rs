@@ -4,6 +4,7 @@ mod apps;
 mod connections;
 mod differential;
 mod lifecycle;
+mod memory;
 mod operator;
 mod replication;
 mod scripts;
