@@ -21,6 +21,7 @@ fn render(url: &str) -> String {
             "--disable-background-networking",
             "--disable-component-update",
         ])
+        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
         .args(is_root.then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", profile.path().display()))
         .args(["--virtual-time-budget=500", "--dump-dom", url])
