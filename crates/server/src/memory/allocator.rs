@@ -27,7 +27,7 @@ pub fn release_unused() {
 pub fn page_bytes(allocation_bytes: usize) -> usize {
     match allocation_bytes {
         ..=0x2800 => 64 << 10,
-        ..=0x1_4000 => 512 << 10,
+        0x2801..=0x1_4000 => 512 << 10,
         _ => 4 << 20,
     }
 }
