@@ -12,6 +12,9 @@ use crate::{Client, Flavor, Redis, Value};
 pub trait Target {
     /// The replies to `commands`, in order.
     fn answer(&mut self, commands: &[Args]) -> Vec<Value>;
+
+    /// A subject with a Redis behind it sends that `look`, so that it stops counting an expired key.
+    fn reclaim(&mut self, _look: &Args) {}
 }
 
 impl Target for Client {
@@ -90,6 +93,7 @@ pub fn compare(
                 run.compare_replies(&mut batch);
                 std::thread::sleep(Duration::from_millis(3));
                 run.redis.answer(&[look(&args)]);
+                run.subject.reclaim(&look(&args));
             }
             _ => {}
         }

@@ -20,14 +20,14 @@ pub const FAMILY: Family = Family {
             pick(
                 rng,
                 &[
-                    RETURN_ONE,
-                    &RETURN_ONE.to_uppercase(),
+                    KNOWN_SHA,
+                    &KNOWN_SHA.to_uppercase(),
                     "0000000000000000000000000000000000000000",
                     "x",
                 ],
             )
         }),
-        ("one", |_| "return 1".into()),
+        ("known", |_| "return 'known'".into()),
         ("result", |rng| {
             format!(
                 "{}return {}",
@@ -55,13 +55,13 @@ pub const FAMILY: Family = Family {
         Form::new("EVAL {struct} 0").weight(20),
         Form::new("EVALSHA {sha} 0"),
         Form::new("EVALSHA_RO {sha} 1 {key}").unspoiled(),
-        Form::new("SCRIPT (LOAD {one}|EXISTS +({sha})|KILL|NOTHING)"),
+        Form::new("SCRIPT (LOAD {known}|EXISTS +({sha})|KILL|NOTHING)"),
         Form::new("SCRIPT FLUSH [SYNC|ASYNC]").weight(2),
     ],
 };
 
-/// The SHA-1 of `return 1`.
-const RETURN_ONE: &str = "e0e1f9fabfc9d4800c877a703b823ac0578ff8db";
+/// The SHA-1 of `return 'known'`.
+const KNOWN_SHA: &str = "7b0b00926452febb629166835c95133343f15b42";
 
 const CALLERS: &[&str] = &[
     "return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))",

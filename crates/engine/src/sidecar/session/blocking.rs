@@ -75,6 +75,8 @@ fn is_wait(step: &Step) -> bool {
 pub(super) fn may_wait(step: &Step) -> bool {
     (step.entry.is_none_or(|entry| entry.flags.blocking) || step.name() == "wait")
         && timeout_of(step).is_some()
+        // A malformed timeout is an error anywhere, and the upstream knows which error comes first.
+        && patience(step, 0).is_ok()
 }
 
 /// How long a command may wait; `None` is for ever.

@@ -155,7 +155,10 @@ impl Session {
             "ping" if self.tracking.is_none() => self.answer_here(request),
             _ if is_for_upstream(&step) && !blocking::may_wait(&step) && !(is_cluster && gather::is_split(&step)) => {
                 self.sample(&step);
-                self.send_job(JobKind::Command, request.raw, step.writes())
+                let flow = self.send_job(JobKind::Command, request.raw, step.writes());
+                // Until a flush is answered, a later EVALSHA would load its script again.
+                self.relay.is_exclusive = step.name() == "script" && step.has_subcommand("flush");
+                flow
             }
             _ if is_busy => self.stall(),
             _ if blocking::may_wait(&step) => self.relay_blocking(&step),
