@@ -84,7 +84,7 @@ fn percent_hit(cache: &impl Subject, trace: &[u64]) -> f64 {
     for &number in trace {
         match cache.get(&key(number)) {
             Some(found) => hits += u32::from(found == number),
-            None => cache.insert(&[number]),
+            None => cache.insert(&[key(number)]),
         }
     }
     f64::from(hits) * 100.0 / trace.len() as f64

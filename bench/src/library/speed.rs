@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use super::subjects::{Borrowing, Moka, NearCaches, Quick, Reader, Subject, holdover};
+use super::subjects::{Borrowing, Key, Moka, NearCaches, Quick, Reader, Subject, holdover, key};
 use crate::bench::{Bench, attempt, take_turns};
 use crate::machine::Cores;
 use crate::report::{Figure, Role, Row, Target, Unit, count};
@@ -26,8 +26,8 @@ const KEY_BYTES: usize = 135;
 /// The near caches need a Redis and two more copies of the data, which ten million keys leave no room for.
 const MOST_NEAR_KEYS: u32 = 2_000_000;
 
-/// A name, and a batch of calls on the keys with these numbers.
-type Entrant<'a> = (&'static str, &'a (dyn Fn(&[u64]) + Sync));
+/// A name, and a batch of calls on these keys.
+type Entrant<'a> = (&'static str, &'a (dyn Fn(&[Key]) + Sync));
 
 fn run(bench: &mut Bench) -> Vec<Row> {
     let sizes = [10_000, 1_000_000].map(|keys| bench.scaled(keys));
@@ -77,7 +77,7 @@ impl Table<'_> {
 
         let wants_near = self.keys <= MOST_NEAR_KEYS && self.wants("`relaxed` hit");
         if let Some(near) = wants_near
-            .then(|| attempt(|| NearCaches::holding(&self.numbers())))
+            .then(|| attempt(|| NearCaches::holding(&self.all_keys())))
             .flatten()
         {
             let (relaxed, client_side) = (&near.relaxed, &near.client_side);
@@ -116,22 +116,22 @@ impl Table<'_> {
         )
     }
 
-    fn numbers(&self) -> Vec<u64> {
-        (0..self.keys.into()).collect()
+    fn all_keys(&self) -> Vec<Key> {
+        (0..self.keys.into()).map(key).collect()
     }
 
     /// The three caches, each given every key, with room for `times` as many.
     fn filled(&self, times: usize) -> (holdover::BlockingCache, Moka, Quick) {
         self.bench.machine.pin(process::id(), Cores::All);
-        let (room, numbers) = (self.keys as usize * times, self.numbers());
+        let (room, keys) = (self.keys as usize * times, self.all_keys());
         let caches = (
             holdover(room * KEY_BYTES),
             Moka::new(room),
             Quick::new(room),
         );
-        caches.0.insert(&numbers);
-        caches.1.insert(&numbers);
-        caches.2.insert(&numbers);
+        caches.0.insert(&keys);
+        caches.1.insert(&keys);
+        caches.2.insert(&keys);
         caches
     }
 
@@ -195,20 +195,20 @@ impl Table<'_> {
 
 /// The time that the threads take, divided by the calls of them all.
 fn nanoseconds_a_call(
-    batch: &(dyn Fn(&[u64]) + Sync),
+    batch: &(dyn Fn(&[Key]) + Sync),
     range: u64,
     threads: usize,
     length: Duration,
 ) -> f64 {
     let ready = Barrier::new(threads);
     let calls_a_nanosecond = || {
-        let (mut random, mut numbers) = (fastrand::Rng::new(), [0; 512]);
+        let (mut random, mut keys) = (fastrand::Rng::new(), [key(0); 512]);
         let mut run_for = |length| {
             let (start, mut calls) = (Instant::now(), 0);
             while start.elapsed() < length {
-                numbers.fill_with(|| random.u64(..range));
-                batch(&numbers);
-                calls += numbers.len();
+                keys.fill_with(|| key(random.u64(..range)));
+                batch(&keys);
+                calls += keys.len();
             }
             calls as f64 / start.elapsed().as_nanos() as f64
         };

@@ -21,11 +21,16 @@ pub fn key(number: u64) -> Key {
     key
 }
 
+#[inline]
+fn number(key: &Key) -> u64 {
+    stamp(&key[12..])
+}
+
 /// It starts with its key's number, so that a hit can be checked.
 #[inline]
-fn value(number: u64) -> [u8; 64] {
+fn value(key: &Key) -> [u8; 64] {
     let mut value = [b'x'; 64];
-    value[..8].copy_from_slice(&number.to_le_bytes());
+    value[..8].copy_from_slice(&key[12..]);
     value
 }
 
@@ -39,10 +44,9 @@ pub trait Reader: Sync {
     fn get(&self, key: &Key) -> Option<u64>;
 
     /// Reads keys that must all be there.
-    fn hit(&self, numbers: &[u64]) {
-        numbers
-            .iter()
-            .for_each(|&number| assert_eq!(self.get(&key(number)), Some(number)));
+    fn hit(&self, keys: &[Key]) {
+        keys.iter()
+            .for_each(|key| assert_eq!(self.get(key), Some(number(key))));
     }
 }
 
@@ -50,10 +54,8 @@ pub trait Subject: Reader {
     /// Sets a key, with a TTL.
     fn set(&self, key: &Key, value: &[u8]);
 
-    fn insert(&self, numbers: &[u64]) {
-        numbers
-            .iter()
-            .for_each(|&number| self.set(&key(number), &value(number)));
+    fn insert(&self, keys: &[Key]) {
+        keys.iter().for_each(|key| self.set(key, &value(key)));
     }
 }
 
@@ -69,7 +71,7 @@ impl Reader for BlockingCache {
     fn get(&self, key: &Key) -> Option<u64> {
         self.get(key)
             .expect("an open cache")
-            .map(|value| stamp(&std::hint::black_box(value)))
+            .map(|value| stamp(std::hint::black_box(&value[..])))
     }
 }
 
@@ -154,7 +156,7 @@ pub struct NearCaches {
 }
 
 impl NearCaches {
-    pub fn holding(numbers: &[u64]) -> Self {
+    pub fn holding(keys: &[Key]) -> Self {
         let redis = Redis::start(Flavor::Redis, &["--tracking-table-max-keys", "0"]);
         let folder = tempdir().expect("a temporary folder");
         let builder = Cache::builder()
@@ -162,20 +164,20 @@ impl NearCaches {
             .folder(folder.path())
             .relaxed("session:*");
         let builder = builder
-            .memory_limit(numbers.len() * 1024)
+            .memory_limit(keys.len() * 1024)
             .upstream_timeout(TTL);
         let relaxed = builder.build_blocking().expect("a cache with an upstream");
         eventually("the link to Redis", || relaxed.mode() == Mode::Normal);
-        let client_side = ClientSide::connect(&redis, numbers.len() * 2);
+        let client_side = ClientSide::connect(&redis, keys.len() * 2);
 
         let mut direct = redis::Client::open(redis.url())
             .and_then(|client| client.get_connection())
             .expect("Redis");
-        for numbers in numbers.chunks(1000) {
+        for keys in keys.chunks(1000) {
             let (mut sets, mut gets) = (redis::pipe(), redis::pipe());
-            for &number in numbers {
-                sets.set_ex(&key(number), &value(number), TTL.as_secs());
-                gets.get(&key(number));
+            for key in keys {
+                sets.set_ex(key, &value(key), TTL.as_secs());
+                gets.get(key);
             }
             sets.exec(&mut direct).expect("Redis takes the keys");
             gets.exec(&mut relaxed.redis_connection())
@@ -221,15 +223,15 @@ impl ClientSide {
         }
     }
 
-    pub fn hit(&self, numbers: &[u64]) {
+    pub fn hit(&self, keys: &[Key]) {
         let mut connection = self.connection.clone();
         self.runtime.block_on(async {
-            for &number in numbers {
-                let value: Vec<u8> = redis::Cmd::get(&key(number))
+            for key in keys {
+                let value: Vec<u8> = redis::Cmd::get(key)
                     .query_async(&mut connection)
                     .await
                     .expect("a hit");
-                assert_eq!(stamp(&value), number);
+                assert_eq!(stamp(&value), number(key));
             }
         });
     }

@@ -2,6 +2,7 @@
 //! is still for a view's lookup to decide.
 
 use crate::Keyspace;
+use crate::entry::Entry;
 use crate::eviction::UsageClock;
 
 impl Keyspace {
@@ -17,7 +18,12 @@ impl Keyspace {
     ) -> Result<R, F> {
         let hash = self.hash(key);
         let mut stripe = self.shards()[hash.stripe()].stripe.lock();
-        let Some(slot) = stripe.table(db).find(hash, |entry| entry.has_key(key)) else {
+        let is_wanted = |entry: &Entry| {
+            // Otherwise the value's cache lines are asked for only once the head has arrived.
+            entry.address().fetch_entry();
+            entry.has_key(key)
+        };
+        let Some(slot) = stripe.table(db).find(hash, is_wanted) else {
             return Err(read);
         };
         let entry = stripe.entry_mut(db, slot);
