@@ -94,18 +94,23 @@ struct Span {
 }
 
 impl Span {
-    const WHOLE: Self = Self {
-        start: 0,
-        end: -1,
-        bits_per_unit: 8,
-    };
-
-    fn unit(arg: &[u8]) -> Result<i64, Error> {
-        [("bit", 1), ("byte", 8)]
-            .into_iter()
-            .find(|(name, _)| is(arg, name))
-            .map(|(_, bits)| bits)
-            .ok_or(Error::Syntax)
+    /// Reads `[start [end [BIT | BYTE]]]`.
+    fn parse(args: &[&[u8]]) -> Result<Self, Error> {
+        if args.len() > 3 {
+            return Err(Error::Syntax);
+        }
+        let index = |at: usize, default| args.get(at).map_or(Ok(default), |arg| integer(arg));
+        let (start, end) = (index(0, 0)?, index(1, -1)?);
+        let bits_per_unit = match args.get(2) {
+            Some(unit) if is(unit, "bit") => 1,
+            Some(unit) if !is(unit, "byte") => return Err(Error::Syntax),
+            _ => 8,
+        };
+        Ok(Self {
+            start,
+            end,
+            bits_per_unit,
+        })
     }
 
     fn bits_in(&self, bytes: &[u8]) -> Range<u64> {
@@ -127,20 +132,10 @@ impl Span {
 }
 
 fn bitcount(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
-    let span = match args[2..] {
-        [] => Span::WHOLE,
-        [start, end] => Span {
-            start: integer(start)?,
-            end: integer(end)?,
-            ..Span::WHOLE
-        },
-        [start, end, unit] => Span {
-            start: integer(start)?,
-            end: integer(end)?,
-            bits_per_unit: Span::unit(unit)?,
-        },
-        _ => return Err(Error::Syntax),
-    };
+    if args.len() == 3 {
+        return Err(Error::Syntax);
+    }
+    let span = Span::parse(&args[2..])?;
     let bytes = ctx.view.text(args[1])?.unwrap_or_default();
     let is_backwards = span.start < 0 && span.end < span.start;
     ctx.reply.integer(if is_backwards {
@@ -156,24 +151,7 @@ fn bitpos(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
         bit @ 0..=1 => bit == 1,
         _ => return Err(Error::new("ERR The bit argument must be 1 or 0.")),
     };
-    let span = match args[3..] {
-        [] => Span::WHOLE,
-        [start] => Span {
-            start: integer(start)?,
-            ..Span::WHOLE
-        },
-        [start, end] => Span {
-            start: integer(start)?,
-            end: integer(end)?,
-            ..Span::WHOLE
-        },
-        [start, end, unit] => Span {
-            start: integer(start)?,
-            bits_per_unit: Span::unit(unit)?,
-            end: integer(end)?,
-        },
-        _ => return Err(Error::Syntax),
-    };
+    let span = Span::parse(&args[3..])?;
     let position = match ctx.view.text(args[1])? {
         None => (!wanted).then_some(0),
         Some(bytes) => {

@@ -8,8 +8,8 @@ use crate::args::is;
 use crate::key::delete;
 use crate::{Context, Error, Event};
 
-/// Sources are combined this many bytes at a time, so that the result stays in the nearest cache.
-const PIECE: usize = 16 << 10;
+/// Sources are combined this many bytes at a time, so that the result stays in the cache.
+const PIECE: usize = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
@@ -82,7 +82,6 @@ pub(super) fn bitop(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     let mut piece = SmallVec::<[u8; 256]>::from_elem(0, len.min(PIECE));
     for start in (0..len).step_by(PIECE) {
         let piece = &mut piece[..PIECE.min(len - start)];
-        piece.fill(0);
         operation.combine(piece, ctx.view, keys, start);
         ctx.view.resize_text(destination, len)?[start..][..piece.len()].copy_from_slice(piece);
     }
@@ -109,23 +108,29 @@ fn source<'v>(view: &'v mut View, key: &[u8], start: usize) -> &'v [u8] {
 }
 
 impl Operation {
-    /// Fills `piece`, which is all zeros, from the bytes of each key at `start`.
+    /// Fills `piece` from the bytes of each key at `start`.
     fn combine(self, piece: &mut [u8], view: &mut View, keys: &[&[u8]], start: usize) {
-        let mut seen = vec![0; if self == Self::One { piece.len() } else { 0 }];
+        let mut seen = Vec::new();
         // The first source comes last, since some operations set it against all the others.
         for (index, key) in keys.iter().enumerate().rev() {
             let bytes = source(view, key, start);
             let covered = bytes.len().min(piece.len());
             match (self, index) {
-                (Self::And, _) if index + 1 < keys.len() => intersect(piece, bytes),
-                (Self::AndOr, 0) => intersect(piece, bytes),
+                (Self::Not, _) => fold(piece, bytes, |_, byte| !byte),
+                _ if index + 1 == keys.len() => {
+                    piece[..covered].copy_from_slice(&bytes[..covered]);
+                    piece[covered..].fill(0);
+                    if self == Self::One {
+                        seen = piece.to_vec();
+                    }
+                }
+                (Self::And, _) | (Self::AndOr, 0) => intersect(piece, bytes),
                 (Self::Diff, 0) => {
                     fold(piece, bytes, |others, first| first & !others);
                     piece[covered..].fill(0);
                 }
                 (Self::Diff1, 0) => fold(piece, bytes, |others, first| others & !first),
                 (Self::Xor, _) => fold(piece, bytes, |sum, byte| sum ^ byte),
-                (Self::Not, _) => fold(piece, bytes, |_, byte| !byte),
                 (Self::One, _) => {
                     for ((once, seen), byte) in piece.iter_mut().zip(&mut seen).zip(bytes) {
                         *once = (*once & !byte) | (byte & !*seen);
@@ -156,4 +161,34 @@ fn fold(piece: &mut [u8], bytes: &[u8], step: impl Fn(u8, u8) -> u8) {
             }
         },
     );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::PIECE;
+    use crate::testing::Harness;
+
+    #[test]
+    fn a_long_destination_may_be_its_own_source() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        let [short, long] =
+            [PIECE + 5, 2 * PIECE + 9].map(|len| (0..len).map(|_| rng.u8(..)).collect::<Vec<_>>());
+        let mut node = Harness::new();
+        node.run(&[&b"SET"[..], b"short", &short, b"EX", b"100"]);
+        node.run(&[&b"SET"[..], b"long", &long]);
+        assert_eq!(
+            node.line("BITOP XOR short short long"),
+            format!(":{}", long.len())
+        );
+        let wanted: Vec<u8> = long
+            .iter()
+            .enumerate()
+            .map(|(at, byte)| byte ^ short.get(at).unwrap_or(&0))
+            .collect();
+        assert!(
+            node.run(&["GET", "short"])
+                .ends_with(&[&wanted[..], b"\r\n"].concat())
+        );
+        assert_eq!(node.line("TTL short"), ":-1");
+    }
 }

@@ -330,7 +330,20 @@ pub(super) fn store(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> 
 
 pub(super) fn zintercard(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     let request = Request::parse(ctx.view, args, Operation::Intersection, Use::Count)?;
-    ctx.reply
-        .count(request.intersection().take(request.limit).count());
+    let is_in_all = |member: &Element| {
+        request.sources[1..]
+            .iter()
+            .all(|other| other.score(member).is_some())
+    };
+    ctx.reply.count(match request.sources[0].members {
+        Members::Missing => 0,
+        Members::Plain(set) => set.iter().filter(is_in_all).take(request.limit).count(),
+        Members::Sorted(set) => set
+            .unordered()
+            .map(|(member, _)| member)
+            .filter(is_in_all)
+            .take(request.limit)
+            .count(),
+    });
     Ok(())
 }

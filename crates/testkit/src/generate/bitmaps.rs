@@ -7,7 +7,7 @@ pub const FAMILY: Family = Family {
     fill: &["SETBIT", "9", "1"],
     slots: &[
         ("offset", |rng| match rng.u8(..40) {
-            0 => pick(rng, &["-1", "4294967296", "140001"]),
+            0 => pick(rng, &["-1", "4294967296", "70001"]),
             _ => (rng.u32(..3000) >> rng.u32(..9)).to_string(),
         }),
         ("place", |rng| format!("{}{}", pick(rng, &["", "#"]), rng.u32(..24))),

@@ -35,21 +35,6 @@ impl Default for SortedSet {
     }
 }
 
-/// The ranks that follow the leading `items` that are below a range, up to the first above it.
-#[inline]
-fn ranks_between<T>(
-    items: impl Iterator<Item = T>,
-    is_below: impl Fn(&T) -> bool,
-    is_above: impl Fn(&T) -> bool,
-) -> Range<usize> {
-    let mut ranks = 0..0;
-    for item in items.take_while(|item| !is_above(item)) {
-        ranks.start += usize::from(ranks.is_empty() && is_below(&item));
-        ranks.end += 1;
-    }
-    ranks
-}
-
 impl SortedSet {
     /// The number of members.
     #[inline]
@@ -113,8 +98,9 @@ impl SortedSet {
         is_above: impl Fn(f64) -> bool,
     ) -> Range<usize> {
         match &self.0 {
-            Form::Small(small) => ranks_between(
+            Form::Small(small) => small.ranks_between(
                 small.scores(),
+                |(_, score)| score,
                 |score| is_below(*score),
                 |score| is_above(*score),
             ),
@@ -132,10 +118,11 @@ impl SortedSet {
         is_above: impl Fn(&[u8]) -> bool,
     ) -> Range<usize> {
         match &self.0 {
-            Form::Small(_) => ranks_between(
-                self.iter(),
-                |(member, _)| is_below(member),
-                |(member, _)| is_above(member),
+            Form::Small(small) => small.ranks_between(
+                small.members(),
+                |(member, _)| member,
+                |member| is_below(member),
+                |member| is_above(member),
             ),
             Form::Large(large) => {
                 let end = large.count_members(|member| !is_above(member));

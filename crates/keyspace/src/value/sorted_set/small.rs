@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Scored;
-use crate::value::element::Encoded;
+use crate::value::element::{Element, Encoded};
 use crate::value::packed::{self, Packed};
 
 /// Whole scores below this are stored as themselves, and so take few bytes.
@@ -71,6 +71,36 @@ impl Small {
     pub fn scores(&self) -> impl Iterator<Item = f64> {
         let mut elements = self.0.iter();
         std::iter::from_fn(move || skip_to_score(&mut elements))
+    }
+
+    /// The members in order, with no score decoded.
+    #[inline]
+    pub fn members(&self) -> impl Iterator<Item = Element<'_>> {
+        self.0.iter().step_by(2)
+    }
+
+    /// The ranks that follow the leading `keys` that are below a range, up to the first above it.
+    #[inline]
+    pub fn ranks_between<'a, K>(
+        &'a self,
+        keys: impl Iterator<Item = K>,
+        key_of: impl Fn(Scored<'a>) -> K,
+        is_below: impl Fn(&K) -> bool,
+        is_above: impl Fn(&K) -> bool,
+    ) -> Range<usize> {
+        // Many ranges are open at the top, and then the walk can end where they start.
+        if Pairs(self.0.iter())
+            .next_back()
+            .is_none_or(|last| !is_above(&key_of(last)))
+        {
+            return keys.take_while(is_below).count()..self.len();
+        }
+        let mut ranks = 0..0;
+        for key in keys.take_while(|key| !is_above(key)) {
+            ranks.start += usize::from(ranks.is_empty() && is_below(&key));
+            ranks.end += 1;
+        }
+        ranks
     }
 
     #[inline]
