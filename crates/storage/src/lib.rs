@@ -31,4 +31,4 @@ pub use disk::FakeDisk;
 pub use error::{Cause, Damage, Error, Result};
 pub use file::{FileReader, NewFile};
 pub use folder::DataFolder;
-pub use journal::{Entry, Journal, Options, Position, Reader, Report};
+pub use journal::{Entry, Journal, Options, Position, Reader, Report, patience_after};

@@ -179,6 +179,16 @@ impl Persistence {
             .map_or(self.unjournaled_writes.load(Relaxed), Journal::appended)
     }
 
+    /// Whether a commit would now wait for the disk.
+    #[inline]
+    pub fn commit_must_sync(&self) -> bool {
+        self.syncs_always.load(Relaxed)
+            && self
+                .journal
+                .get()
+                .is_some_and(|journal| journal.synced() < journal.end())
+    }
+
     /// Makes all that was recorded as safe as `appendfsync` demands before a reply.
     #[inline]
     pub(crate) fn commit(&self) -> Result<(), holdover_storage::Error> {

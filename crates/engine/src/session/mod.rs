@@ -240,6 +240,11 @@ impl Session {
         self.is_authenticated
     }
 
+    /// What [`take_has_written`](Self::take_has_written) would say.
+    pub fn has_written(&self) -> bool {
+        self.has_written
+    }
+
     /// Whether the client changed data since this was last asked.
     #[inline]
     pub fn take_has_written(&mut self) -> bool {

@@ -14,6 +14,7 @@ use super::connection::{Connection, Next};
 use super::driver::{Driver, Token};
 use super::listener::Arrival;
 use super::mailbox::{Alarm, Mail, Mailbox};
+use super::regulars::Regulars;
 use super::tls::Tls;
 use crate::memory;
 
@@ -33,6 +34,7 @@ pub struct EventLoop<D> {
     /// When sessions asked to be woken, by the engine's clock.
     timers: BTreeSet<(i64, Token)>,
     keys: Vec<KeyHash>,
+    regulars: Regulars,
     input_limit: usize,
     next_tidy: Instant,
     stop_at: Option<Instant>,
@@ -76,6 +78,10 @@ impl Clients {
         }
     }
 
+    fn has_written(&self, token: Token) -> bool {
+        matches!(self.by_token.get(token), Some(Some(client)) if client.connection.session.has_written())
+    }
+
     fn is_empty(&self) -> bool {
         self.by_token.iter().all(Option::is_none)
     }
@@ -101,6 +107,7 @@ impl<D: Driver> EventLoop<D> {
             buffers: Buffers::default(),
             timers: BTreeSet::new(),
             keys: Vec::new(),
+            regulars: Regulars::default(),
             input_limit,
             next_tidy: Instant::now(),
             stop_at: None,
@@ -124,8 +131,31 @@ impl<D: Driver> EventLoop<D> {
             self.wait(self.next_tidy - now)?;
             self.prefetch();
             self.run_what_is_ready();
-            self.reply();
+            let is_committed = self.commit()?;
+            self.reply(is_committed);
         }
+    }
+
+    /// Says whether the turn's writes are as safe as the settings promise.
+    fn commit(&mut self) -> io::Result<bool> {
+        if !self.engine.persistence().commit_must_sync() {
+            return Ok(self.engine.commit().is_ok());
+        }
+        while let Some(patience) = self
+            .regulars
+            .patience(|token| self.clients.has_written(token))
+        {
+            self.wait(patience)?;
+            self.run_what_is_ready();
+        }
+        let began = Instant::now();
+        let is_committed = self.engine.commit().is_ok();
+        let touched = self.clients.touched.iter().copied();
+        self.regulars.note_sync(
+            began,
+            touched.filter(|&token| self.clients.has_written(token)),
+        );
+        Ok(is_committed)
     }
 
     fn wait(&mut self, mut timeout: Duration) -> io::Result<()> {
@@ -238,8 +268,7 @@ impl<D: Driver> EventLoop<D> {
         Ok(())
     }
 
-    fn reply(&mut self) {
-        let is_committed = self.engine.commit().is_ok();
+    fn reply(&mut self, is_committed: bool) {
         for token in self.clients.touched.drain(..) {
             let Some(client) = &mut self.clients.by_token[token] else {
                 continue;

@@ -7,6 +7,7 @@ mod driver;
 mod event_loop;
 mod listener;
 mod mailbox;
+mod regulars;
 mod tls;
 mod workers;
 

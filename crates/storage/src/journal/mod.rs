@@ -3,6 +3,7 @@
 //! A record is *appended* (in memory), then *committed* (with the operating system, so that it
 //! survives `kill -9`), then *synced* (on the disk, so that it survives a power cut).
 
+mod group;
 mod reader;
 mod record;
 mod recovery;
@@ -19,6 +20,8 @@ use parking_lot::Mutex;
 
 use crate::error::{Cause, Error, Result};
 use crate::folder::DataFolder;
+use group::Group;
+pub use group::patience_after;
 pub use reader::{Entry, Reader};
 use record::Header;
 pub use recovery::Report;
@@ -62,6 +65,7 @@ struct Shared {
     tail: Mutex<Vec<u8>>,
     writer: Mutex<Writer>,
     syncer: Mutex<Syncer>,
+    group: Group,
     /// Oldest first, and never empty.
     segments: Mutex<VecDeque<Arc<Segment>>>,
     end: AtomicU64,
@@ -107,6 +111,7 @@ impl Journal {
             name: name.to_owned(),
             options,
             tail: Mutex::default(),
+            group: Group::default(),
             syncer: Mutex::new(Syncer::new(&active)),
             writer: Mutex::new(Writer::new(active, end, options)),
             segments: Mutex::new(segments),
@@ -182,11 +187,14 @@ impl Journal {
     #[inline]
     pub fn sync(&self) -> Result<()> {
         let end = self.end();
-        if self.synced() >= end {
-            Ok(())
-        } else {
-            self.0.sync(end)
+        let is_done = || self.synced() >= end;
+        if is_done() {
+            return Ok(());
         }
+        self.0
+            .group
+            .join(is_done, || self.0.sync(end))
+            .unwrap_or(Ok(()))
     }
 
     /// Says that nearly every commit will be synced. Space is then reserved by writing zeros,
