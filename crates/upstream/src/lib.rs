@@ -127,7 +127,7 @@ impl Upstream {
             .await
     }
 
-    /// Resolves when the Sentinels name another primary than the one that [`connect`](Self::connect) last chose.
+    /// Resolves once each time that the Sentinels name another primary, after the first [`connect`](Self::connect).
     /// Without Sentinels it never resolves.
     ///
     /// It holds a connection to each Sentinel, so keep one such future for as long as the link lives.

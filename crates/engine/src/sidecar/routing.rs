@@ -182,25 +182,36 @@ impl Turn<'_> {
         }
     }
 
+    /// A write that fallback would refuse cannot be repeated there, and a refusal would deny that it ran.
+    fn can_repeat(&self, job: &Job) -> bool {
+        let steps = job.steps();
+        let would_be_taken = || {
+            self.judge(&steps).0 == Verdict::Answered && !self.is_journal_full(job.requests.len())
+        };
+        job.kind != JobKind::WatchedTransaction
+            && steps.iter().all(Step::is_repeatable)
+            && (!steps.iter().any(Step::writes) || would_be_taken())
+    }
+
     /// Settles jobs whose connection is gone, each with whether the upstream may have run it.
     pub fn adopt(&mut self, orphans: Vec<(Job, bool)>) {
-        let is_in_doubt = |job: &Job, may_have_run: bool| {
-            may_have_run
-                && (job.kind == JobKind::WatchedTransaction
-                    || !job.steps().iter().all(Step::is_repeatable))
-        };
-        for (job, _) in orphans
+        let doubts: Vec<_> = orphans
             .iter()
-            .filter(|(job, may_have_run)| is_in_doubt(job, *may_have_run))
+            .map(|(job, may_have_run)| *may_have_run && !self.can_repeat(job))
+            .collect();
+        for ((job, _), _) in orphans
+            .iter()
+            .zip(&doubts)
+            .filter(|(_, is_in_doubt)| **is_in_doubt)
         {
             self.forget_written(&job.steps());
         }
-        for (job, may_have_run) in orphans {
+        for ((job, _), is_in_doubt) in orphans.into_iter().zip(doubts) {
             match job.kind {
                 JobKind::Blocking => self.answer(&job.reply_to, |_| ()),
                 // The connection that watched is gone, so `EXEC` will abort.
                 JobKind::Watch => self.answer(&job.reply_to, |reply| reply.ok()),
-                _ if is_in_doubt(&job, may_have_run) => {
+                _ if is_in_doubt => {
                     let error = self.refusal(Refusal::OutcomeUnknown, "");
                     self.answer_error(&job.reply_to, error);
                 }

@@ -7,7 +7,7 @@ use holdover_commands::Detached;
 use holdover_keyspace::Millis;
 
 use super::Sidecar;
-use super::copies::{Epochs, Recheck};
+use super::copies::{Cooling, Epochs, Recheck};
 use super::job::Job;
 use super::link::{Connections, Shard};
 use super::outage::{Backlog, LiveStamps, Replay};
@@ -42,6 +42,7 @@ pub(super) struct State {
     pub to_wake: Vec<Arc<Client>>,
     pub epochs: Epochs,
     pub recheck: Recheck,
+    pub cooling: Cooling,
     pub backlog: Backlog,
     pub replay: Replay,
     pub live_stamps: LiveStamps,
@@ -74,6 +75,7 @@ impl State {
             to_wake: Vec::new(),
             epochs,
             recheck: Recheck::default(),
+            cooling: Cooling::default(),
             replay: Replay::default(),
             backlog,
             live_stamps: LiveStamps::default(),

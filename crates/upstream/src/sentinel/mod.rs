@@ -35,6 +35,8 @@ pub(crate) struct Sentinels {
     addresses: Vec<Address>,
     name: String,
     credentials: Option<Credentials>,
+    /// The first primary found, or the last change reported. Later connections leave it alone, or one
+    /// of them could hide a failover from those made before it.
     followed: Mutex<Option<Primary>>,
 }
 
@@ -54,25 +56,20 @@ impl Sentinels {
         }
     }
 
-    /// Finds the primary, and remembers it as the one in use.
+    /// Finds the primary.
     pub async fn follow(self: &Arc<Self>, transport: &Transport) -> io::Result<Address> {
         let primary = self.discover(transport).await?;
-        *self.followed() = Some(primary.clone());
+        self.followed().get_or_insert_with(|| primary.clone());
         Ok(primary.address)
     }
 
-    /// Resolves when the primary is no longer the one in use at this call.
+    /// Resolves once for each change of the primary after the first connection.
     pub async fn await_failover(self: &Arc<Self>, transport: &Transport) {
-        let followed = self.followed().clone();
         let mut watchers = JoinSet::new();
         for address in self.addresses.clone() {
-            let (sentinels, transport, followed) =
-                (self.clone(), transport.clone(), followed.clone());
+            let (sentinels, transport) = (self.clone(), transport.clone());
             watchers.spawn(async move {
-                while let Err(error) = sentinels
-                    .watch(&address, &transport, followed.as_ref())
-                    .await
-                {
+                while let Err(error) = sentinels.watch(&address, &transport).await {
                     tracing::debug!(sentinel = %address, %error, "cannot watch a Sentinel");
                     sleep(POLL).await;
                 }
@@ -81,14 +78,11 @@ impl Sentinels {
         watchers.join_next().await;
     }
 
-    async fn watch(
-        self: &Arc<Self>,
-        address: &Address,
-        transport: &Transport,
-        followed: Option<&Primary>,
-    ) -> io::Result<()> {
+    async fn watch(self: &Arc<Self>, address: &Address, transport: &Transport) -> io::Result<()> {
         let supersedes = |new: &Primary| {
-            followed.is_none_or(|old| new.address != old.address && new.epoch >= old.epoch)
+            self.followed()
+                .as_ref()
+                .is_some_and(|old| new.address != old.address && new.epoch >= old.epoch)
         };
         let mut connection =
             Connection::open(transport, address, self.credentials.as_ref()).await?;
@@ -96,8 +90,9 @@ impl Sentinels {
         loop {
             // Confirmed with all, or Sentinels that disagree would make the caller reconnect without end.
             if supersedes(&connection.primary(&self.name).await?)
-                && supersedes(&self.discover(transport).await?)
+                && let Some(primary) = Some(self.discover(transport).await?).filter(supersedes)
             {
+                *self.followed() = Some(primary);
                 return Ok(());
             }
             connection.await_announcement(POLL).await?;

@@ -109,7 +109,9 @@ impl Turn<'_> {
             return link.send(&[b"GET", key], Expect::Fill(fill));
         }
         let mut view = self.lock_key(db, key);
-        if view.holding(key).is_none() && !self.state.backlog.is_pending(db, key) {
+        if let Some(item) = view.peek(key) {
+            self.state.cooling.begin(db, &item, self.now);
+        } else if view.holding(key).is_none() && !self.state.backlog.is_pending(db, key) {
             view.set_placeholder(
                 key,
                 note::FETCHING,
@@ -197,6 +199,13 @@ impl Turn<'_> {
             }
             (None, _) => self.abandon_fill(fill),
         }
+        let is_large = self
+            .lock_key(fill.db, &fill.key)
+            .peek(&fill.key)
+            .is_some_and(|item| self.state.cooling.begin(fill.db, &item, self.now));
+        if !is_large && self.state.cooling.end(fill.db, &fill.key) {
+            self.fetch(shard, fill.db, &fill.key, Fetch::Any);
+        }
     }
 
     pub(in crate::sidecar) fn abandon_fill(&mut self, fill: &Fill) {
@@ -265,7 +274,7 @@ impl Turn<'_> {
             _ if !has_room => {
                 view.forget(key);
                 drop(view);
-                return self.note_lack_of_room(key);
+                self.note_lack_of_room(key);
             }
             Found::Nothing if !is_tracked => drop(view.forget(key)),
             Found::Nothing => {

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use holdover_keyspace::{DATABASES, Millis};
 use holdover_resp::Frame;
 
-use super::Fill;
+use super::{DbKey, Fill};
 use crate::sidecar::link::{ConnectionId, Expect, Role};
 use crate::sidecar::state::Turn;
 
@@ -17,8 +17,6 @@ const FETCH_BATCH: usize = 64;
 /// Further behind than this, the mirror starts again.
 const MOST_WANTED: usize = 1 << 20;
 const RESTART_DELAY: Millis = 1_000;
-
-type DbKey = (usize, Box<[u8]>);
 
 #[derive(Default)]
 pub(in crate::sidecar) struct Mirror {

@@ -3,14 +3,16 @@
 //! A copy carries the mark of the connection that it was read over. Only the present connection's
 //! trusted mark is served in normal mode, since only that connection hears of changes to it.
 
+mod cooling;
 mod epochs;
 mod fill;
 mod mirror;
 mod recheck;
 mod touches;
 
-use holdover_keyspace::{DATABASES, Holding, Item, Millis, OWN, Stripes, View};
+use holdover_keyspace::{DATABASES, Holding, OWN, Stripes, View};
 
+pub(super) use self::cooling::Cooling;
 pub(super) use self::epochs::{Epoch, Epochs};
 pub(super) use self::fill::Fill;
 pub(super) use self::mirror::Mirror;
@@ -31,7 +33,7 @@ pub(super) mod note {
     pub const GUESSED: &[u8] = b"?";
     /// It is being fetched.
     pub const FETCHING: &[u8] = b"~";
-    /// For now it costs more to fetch than holding it would save.
+    /// It is too large to hold, or of a type that holdover does not have.
     pub const PASSES: &[u8] = b"-";
 }
 
@@ -40,7 +42,7 @@ pub(super) enum Held {
     Yes,
     Soon,
     No,
-    NotWorthIt,
+    Never,
 }
 
 /// Whether an entry tells the key's value or absence, and is not just a reminder.
@@ -48,15 +50,16 @@ pub(super) fn is_knowledge(holding: &Holding) -> bool {
     holding.note.is_none_or(|text| text == note::ABSENT)
 }
 
-/// How long a value that has changed is not fetched again. Fetching then takes about a hundredth
-/// of the upstream's time, however often the key changes.
-fn cooling_time(item: &Item) -> Option<Millis> {
-    let elements = match item.content() {
-        holdover_keyspace::Content::Value(value) => value.len(),
-        holdover_keyspace::Content::Text(_) => 0,
-    };
-    (elements > 128 || item.bytes() > 64 << 10)
-        .then(|| (elements / 10).max(item.bytes() >> 10) as Millis)
+type DbKey = (usize, Box<[u8]>);
+
+/// Drops a copy that is out of date.
+fn drop_copy(view: &mut View, key: &[u8]) {
+    if view
+        .holding(key)
+        .is_some_and(|holding| holding.mark != OWN && is_knowledge(&holding))
+    {
+        view.forget(key);
+    }
 }
 
 impl<'e> Turn<'e> {
@@ -78,27 +81,8 @@ impl<'e> Turn<'e> {
             Some(Holding {
                 note: Some(note::PASSES),
                 ..
-            }) => Held::NotWorthIt,
+            }) => Held::Never,
             _ => Held::No,
-        }
-    }
-
-    /// Drops a copy that is out of date.
-    fn drop_copy(&self, view: &mut View, shard: usize, key: &[u8]) {
-        if !view
-            .holding(key)
-            .is_some_and(|holding| holding.mark != OWN && is_knowledge(&holding))
-        {
-            return;
-        }
-        match view.peek(key).as_ref().and_then(cooling_time) {
-            Some(time) => view.set_placeholder(
-                key,
-                note::PASSES,
-                Some(self.now + time),
-                self.state.shards[shard].epoch.unchecked(),
-            ),
-            None => drop(view.forget(key)),
         }
     }
 
@@ -118,7 +102,7 @@ impl<'e> Turn<'e> {
             {
                 view.set_mark(key, self.state.shards[shard].epoch.unchecked());
             } else {
-                self.drop_copy(&mut view, shard, key);
+                drop_copy(&mut view, key);
             }
         }
         drop(view);
@@ -149,7 +133,7 @@ impl<'e> Turn<'e> {
             return;
         }
         let shard = self.sidecar.gates.shard_of(key);
-        self.drop_copy(&mut self.lock_key(db, key), shard, key);
+        drop_copy(&mut self.lock_key(db, key), key);
         self.refetch_mirrored(shard, key);
     }
 

@@ -231,7 +231,7 @@ impl Turn<'_> {
     }
 
     /// A relaxed read must show this node's own writes at once, also those to keys that were not named.
-    pub(super) fn must_hold_back(&self, steps: &[Step]) -> bool {
+    fn must_hold_back(&self, steps: &[Step]) -> bool {
         self.sidecar.policies.has_relaxed()
             && steps.iter().any(|step| step.is_opaque() && step.writes())
     }
@@ -241,7 +241,10 @@ impl Turn<'_> {
         if !self.state.shards[shard].rights.may_track {
             return;
         }
-        for step in steps {
+        let writes = steps.iter().any(Step::writes);
+        let mut fetched = foldhash::HashSet::default();
+        // The last command on a key says best what it is afterwards.
+        for step in steps.iter().rev() {
             let Some((_, handling)) = step.data() else {
                 continue;
             };
@@ -258,15 +261,35 @@ impl Turn<'_> {
                 .keys()
                 .filter(|key| !self.sidecar.policies.is_strict(key))
             {
-                let is_wanted = match (fetch, step.writes()) {
-                    (Fetch::Text, true) => true,
-                    (_, true) => self.held(shard, step.db, key) != Held::NotWorthIt,
-                    (_, false) => self.held(shard, step.db, key) == Held::No,
-                };
-                if is_wanted {
-                    self.fetch(shard, step.db, key, fetch);
+                if steps.len() == 1 || fetched.insert((step.db, key)) {
+                    self.fetch_if_wanted(shard, step, key, fetch, writes);
                 }
             }
+        }
+    }
+
+    #[inline]
+    fn fetch_if_wanted(
+        &mut self,
+        shard: usize,
+        step: &Step,
+        key: &[u8],
+        fetch: Fetch,
+        writes: bool,
+    ) {
+        if fetch == Fetch::Text && writes {
+            return self.fetch(shard, step.db, key, fetch);
+        }
+        match (self.held(shard, step.db, key), writes) {
+            (Held::Never, _) | (Held::Yes | Held::Soon, false) => {}
+            (held, _)
+                if held == Held::Soon || self.state.cooling.is_resting(step.db, key, self.now) =>
+            {
+                if writes {
+                    self.state.cooling.owe(step.db, key, self.now);
+                }
+            }
+            _ => self.fetch(shard, step.db, key, fetch),
         }
     }
 

@@ -12,6 +12,7 @@ use crate::sidecar::state::Turn;
 const PROBE_PERIOD: Millis = 200;
 const SURVEY_PERIOD: Millis = 5_000;
 const RETRY_PERIOD: Millis = 100;
+const LEAST_RECONNECTION_TIME: Millis = 900;
 const REJECTED_RETRY_PERIOD: Millis = 1_000;
 /// A large request is given time to travel, at 10 MB a second.
 const BYTES_PER_MILLISECOND: usize = 10_000;
@@ -64,10 +65,15 @@ impl Turn<'_> {
                 (shard.retry_at, shard.probe_at) = (now, now);
             }
         }
+        // No caller waits for a reconnection, and a name lookup with a TLS handshake takes its time.
+        let patience = |connection: &Connection| match self.state.shards[connection.shard].phase {
+            Phase::Down | Phase::Rejected => timeout.max(LEAST_RECONNECTION_TIME),
+            _ => timeout,
+        };
         for id in self
             .state
             .connections
-            .find(|connection| is_silent(connection, now, timeout))
+            .find(|connection| is_silent(connection, now, patience(connection)))
         {
             let cause = format!("the upstream was silent for {timeout} ms");
             match self
@@ -98,6 +104,7 @@ impl Turn<'_> {
         }
         self.retry_parked();
         self.recheck_copies();
+        self.fetch_rested();
         self.send_touches();
         self.shelve_pending();
     }
@@ -137,6 +144,7 @@ impl Turn<'_> {
                     shard.survey_at = now + SURVEY_PERIOD;
                 }
                 self.probe(index, surveys, surveys || is_any_down);
+                self.ping_listeners(index, surveys);
                 self.close_idle_connections(index);
             }
             self.advance_mirror(index, true);
@@ -160,6 +168,23 @@ impl Turn<'_> {
         }
         if asks_topology && is_cluster {
             link.send(&[b"CLUSTER", b"SLOTS"], Expect::Topology);
+        }
+    }
+
+    /// A connection that only listens would not notice its death, and the upstream may close it as idle.
+    fn ping_listeners(&mut self, index: usize, with_subscribers: bool) {
+        let listens = |connection: &Connection| match connection.role {
+            Role::Mirror => true,
+            Role::Subscriber(_) => with_subscribers,
+            Role::Shared | Role::Private => false,
+        };
+        for id in self.state.connections.find(|connection| {
+            connection.shard == index && connection.expected.is_empty() && listens(connection)
+        }) {
+            self.state
+                .connections
+                .writer(id, self.now)
+                .send(&[b"PING"], Expect::Nothing);
         }
     }
 

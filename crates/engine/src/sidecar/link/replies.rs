@@ -272,7 +272,11 @@ impl Turn<'_> {
         if follows_on_link {
             self.fetch_keys(shard, &steps);
         }
-        if bonus == Bonus::HeldBack || (follows_on_link && self.must_hold_back(&steps)) {
+        // A fetch that is under way on the link may be older than a write made beside it.
+        let may_be_undone = follows_on_link
+            && self.sidecar.policies.has_relaxed()
+            && steps.iter().any(Step::writes);
+        if bonus == Bonus::HeldBack || may_be_undone {
             let mut held = Reply::new(job.reply_to.protocol());
             translate(reply, &job, &steps, &mut held);
             drop(steps);

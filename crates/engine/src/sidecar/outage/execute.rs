@@ -171,7 +171,10 @@ impl Execution<'_, '_> {
             }
             Some(Action::Plain(handler)) => handler(self.turn.engine, reply, &step.args),
             _ if step.name() == "select" => args::database(step.args[1]).map(|_| reply.ok()),
-            _ if step.name() == "unwatch" => Ok(reply.ok()),
+            _ if step.name() == "unwatch" => {
+                reply.ok();
+                Ok(())
+            }
             _ => Err(self
                 .turn
                 .refusal(Refusal::Class(Verdict::Unsupported), step.name())),

@@ -79,7 +79,11 @@ impl Turn<'_> {
             }
         };
         match (step.name(), step.class()) {
-            (_, None) | ("wait" | "pubsub" | "function", _) => Verdict::Unsupported,
+            (_, None)
+            | (
+                "wait" | "pubsub" | "function" | "save" | "bgsave" | "bgrewriteaof" | "lastsave",
+                _,
+            ) => Verdict::Unsupported,
             _ if step.keys().any(|key| policies.is_strict(key)) => Verdict::Strict,
             _ if step.is_publish() => decision(policies.is_local(step.args[1])),
             ("watch", _) => decision(is_local()),

@@ -21,7 +21,8 @@ local node, lists_writers = argv[7], argv[8] == '1'
 local FIRST_CHANGE, CHANGE_WIDTH = 9, 6
 
 local SET_TEXT, REFILL, DELETE, EDIT, DEADLINE = 0, 2, 3, 4, 5
-local UNSEEN, GUESSED, ABSENT, SHORT_TEXT, DIGEST, WHOLE_RECORD = 0, 1, 2, 3, 4, 5
+-- 0 is a key that the node had not seen.
+local GUESSED, ABSENT, SHORT_TEXT, DIGEST, WHOLE_RECORD = 1, 2, 3, 4, 5
 local MOST_DIGESTED, MOST_DUMPED, MOST_ARGUMENTS = 10000, 1000, 4000
 -- A copy's deadline is up to a round trip early, so only a larger difference is a change.
 local DEADLINE_SLACK = 1000
@@ -186,7 +187,8 @@ end
 ---@param text string?
 local function record_overwritten(change, kind, text)
   local length_command = length_commands[kind]
-  local payload = text or (length_command and call(length_command, change.key) <= MOST_DUMPED and call('DUMP', change.key))
+  local is_small = length_command and call(length_command, change.key) <= MOST_DUMPED
+  local payload = text or (is_small and call('DUMP', change.key))
   local kept = (payload or ''):sub(1, math.max(256, math.min(65536, value_budget)))
   value_budget = value_budget - #kept
   local length = payload and #payload or -1
@@ -334,8 +336,9 @@ end
 ---@return Change
 local function read_change(at)
   local header = argv[at]
-  local act, seen, bucket, expired, _, words, sequence, restarted, old_passed, index, base_words, old_deadline, cut_at, rest =
-    struct.unpack('<BBBBI4I4dBBI4I4dd', header)
+  local act, seen, bucket, expired, _, words, sequence, details = struct.unpack('<BBBBI4I4d', header)
+  local restarted, old_passed, index, base_words, old_deadline, cut_at, rest =
+    struct.unpack('<BBI4I4dd', header, details)
   local start = at + CHANGE_WIDTH
   return {
     act = act, seen = seen, bucket = bucket, has_expired = expired == 1, sequence = sequence, index = index,

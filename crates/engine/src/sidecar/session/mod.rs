@@ -93,7 +93,8 @@ impl Relay {
 /// Whether one of the engine's own commands is the upstream's to answer.
 fn is_for_upstream(step: &Step) -> bool {
     match step.name() {
-        "" | "publish" | "spublish" | "pubsub" | "wait" => true,
+        "" | "publish" | "spublish" | "pubsub" | "wait" | "time" => true,
+        "save" | "bgsave" | "bgrewriteaof" | "lastsave" => true,
         "config" => step
             .args
             .get(2)

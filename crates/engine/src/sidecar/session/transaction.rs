@@ -32,7 +32,8 @@ impl Turn<'_> {
         let route = self.route(&job.steps(), None);
         match (route, self.shard_of_connection(id)) {
             (Route::Upstream(shard), Some(watching)) if shard == watching => {
-                Ok(self.send_plainly(id, shard, job, false))
+                self.send_plainly(id, shard, job, false);
+                Ok(())
             }
             _ => self.submit(job),
         }

@@ -247,6 +247,32 @@ fn large_values_and_unknown_commands_pass_through() {
 }
 
 #[test]
+fn a_large_value_that_keeps_changing_is_not_fetched_at_each_change() {
+    let (redis, mut node) = start(Flavor::Redis, &[]);
+    let fields: String = (0..9000).map(|field| format!(" f{field} 1")).collect();
+    node.accept(&[&format!("HSET h{fields}")]);
+    node.client.run_all(&["HINCRBYFLOAT h f0 1"; 400]);
+    let fetches = redis.info("cmdstat_dump");
+    assert!(
+        fetches["calls=".len()..]
+            .split(',')
+            .next()
+            .unwrap()
+            .parse::<u32>()
+            .unwrap()
+            < 40,
+        "{fetches}"
+    );
+    eventually("the hash to be held again", || {
+        pause(100);
+        redis.info("cmdstat_dump") != fetches
+    });
+    node.run("GET sync");
+    node.cut();
+    assert_eq!(node.run("HGET h f0"), "401");
+}
+
+#[test]
 fn a_commands_own_error_is_no_outage() {
     let (_redis, mut node) = start(Flavor::Redis, &[]);
     assert!(

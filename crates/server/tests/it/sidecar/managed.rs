@@ -13,6 +13,7 @@ fn a_sentinel_failover_is_followed_and_loses_no_outage_write() {
     let holdover = Holdover::sidecar(BINARY, &group.url(), &["--upstream-timeout", "20000"]);
     let mut client = holdover.client();
     assert_eq!(client.run_all(&["SET held old", "WAIT 1 0"])[1], 1);
+    assert!(!holdover.log().contains("fallback"));
     let old = group.primary_index();
     group.primary().kill();
     holdover.wait_for_mode("fallback");

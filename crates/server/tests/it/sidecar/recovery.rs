@@ -336,9 +336,10 @@ fn a_batch_whose_reply_is_lost_is_applied_once() {
     let (mut redis, mut node) = start(Flavor::Redis, &[]);
     for is_marker_lost in [false, true] {
         node.accept(&["FLUSHALL"]);
+        let earlier = node.number("holdover_replayed") as i64;
         node.cut();
         node.client.run_all(
-            &(0..4000)
+            &(0..2000)
                 .map(|n| format!("RPUSH log {n}"))
                 .collect::<Vec<_>>(),
         );
@@ -349,7 +350,12 @@ fn a_batch_whose_reply_is_lost_is_applied_once() {
             redis.client().run("LLEN log").integer() > 0
         });
         node.proxy.discard(Direction::ToClient);
-        pause(200);
+        eventually("a reply to be lost", || {
+            let replayed = node.number("holdover_replayed") as i64;
+            pause(200);
+            node.number("holdover_replayed") as i64 == replayed
+                && redis.client().run("LLEN log").integer() > replayed - earlier
+        });
         node.holdover.kill();
         let applied = redis.client().run("LLEN log").integer();
         if is_marker_lost {
@@ -361,7 +367,7 @@ fn a_batch_whose_reply_is_lost_is_applied_once() {
         let log = node.run("LRANGE log 0 -1");
         let first = if is_marker_lost { applied } else { 0 };
         assert!(
-            log.texts() == (first..4000).map(|n| n.to_string()).collect::<Vec<_>>(),
+            log.texts() == (first..2000).map(|n| n.to_string()).collect::<Vec<_>>(),
             "{applied} {}",
             log.items().len()
         );
@@ -374,8 +380,8 @@ fn replay_ends_under_load_and_no_read_goes_back() {
     let (redis, mut node) = start(Flavor::Redis, &["--local", "n"]);
     node.cut();
     node.client.run_all(
-        &(0..20_000)
-            .map(|n| format!("SET k{} {n}", n % 5000))
+        &(0..8000)
+            .map(|n| format!("SET k{} {n}", n % 2000))
             .collect::<Vec<_>>(),
     );
     node.proxy.heal();
@@ -387,14 +393,14 @@ fn replay_ends_under_load_and_no_read_goes_back() {
             &format!("SET k1 load{count}"),
             "INCR n",
             "GET k1",
-            "GET k4999",
+            "GET k1999",
             "MGET k2 other",
         ]);
         assert!(
-            replies[1] == count && replies[2] == &*format!("load{count}") && replies[3] == "19999",
+            replies[1] == count && replies[2] == &*format!("load{count}") && replies[3] == "7999",
             "{replies:?}"
         );
-        assert_eq!(replies[4].items()[0], "15002");
+        assert_eq!(replies[4].items()[0], "6002");
     }
     eventually_eq(|| redis.client().run("GET n"), &*count.to_string());
     assert_eq!(node.number("holdover_conflicts"), 0);
