@@ -10,6 +10,8 @@ use crate::folder::DataFolder;
 /// A large file is synced this often as it grows. One long flush at its end would hold up the journal's syncs.
 const SYNC_EVERY_BYTES: u64 = 16 << 20;
 
+const UNCACHE_STEP_BYTES: usize = 2 << 20;
+
 pub(crate) struct File {
     pub(crate) path: PathBuf,
     pub(crate) handle: Box<dyn DiskFile>,
@@ -49,6 +51,13 @@ impl File {
                 self.write_zeros(offset, bytes)
             }
             outcome => outcome.map_err(failed_to("reserve space in", &self.path)),
+        }
+    }
+
+    pub(crate) fn uncache(&self, between: &mut impl FnMut()) {
+        for offset in (0..self.size().unwrap_or(0)).step_by(UNCACHE_STEP_BYTES) {
+            self.handle.uncache(offset, UNCACHE_STEP_BYTES as u64);
+            between();
         }
     }
 

@@ -96,6 +96,14 @@ impl DataFolder {
         NewFile::new(self, name, format!("{name}.{number}{DRAFT_SUFFIX}"))
     }
 
+    /// Frees a file's cached pages in short steps, calling `between` after each. Removing or
+    /// replacing a large file frees them in one go, which keeps a core busy for milliseconds.
+    pub fn uncache(&self, name: &str, mut between: impl FnMut()) {
+        if let Ok(file) = self.open_file(name, false) {
+            file.uncache(&mut between);
+        }
+    }
+
     /// Durably removes a file, if it exists.
     pub fn remove(&self, name: &str) -> Result<()> {
         match self.0.disk.remove(name) {

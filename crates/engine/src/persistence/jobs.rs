@@ -7,6 +7,7 @@ use holdover_keyspace::{Keyspace, Stripes};
 use holdover_rdb::{Dialect, Writer};
 use holdover_storage::{Journal, Position};
 
+use super::courtesy::Courtesy;
 use super::error::{DiskError, Result};
 use super::schedule::{Job, Usage};
 use super::snapshot::{Capture, trailer};
@@ -90,10 +91,12 @@ impl Persistence {
     }
 
     pub(super) fn discard_journal_before(&self, position: Position) {
-        if let Some(Err(error)) = self
-            .own_journal()
-            .map(|journal| journal.discard_before(position))
-        {
+        let Some(journal) = self.own_journal() else {
+            return;
+        };
+        let mut courtesy = Courtesy::new();
+        journal.uncache_old_segments(|| courtesy.give_way());
+        if let Err(error) = journal.discard_before(position) {
             tracing::warn!(%error, "the old part of the journal stays until the next compaction");
         }
     }

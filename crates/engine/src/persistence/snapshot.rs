@@ -108,6 +108,8 @@ impl<'k> Capture<'k> {
         file.append(&[&end, trailer].concat())?;
         file.overwrite(0, &header)?;
         let size = file.size();
+        let mut courtesy = Courtesy::new();
+        folder.uncache(name, || courtesy.give_way());
         file.publish()?;
         Ok(size)
     }

@@ -34,4 +34,6 @@ pub(crate) trait DiskFile: Send + Sync {
     /// Claims space, which reads as zeros, so that writing there does not find the disk full.
     fn allocate(&self, offset: u64, bytes: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Hints that these bytes will not be read again.
+    fn uncache(&self, _offset: u64, _bytes: u64) {}
 }

@@ -139,4 +139,14 @@ impl DiskFile for File {
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
     }
+
+    #[cfg(target_os = "linux")]
+    fn uncache(&self, offset: u64, bytes: u64) {
+        _ = rustix::fs::fadvise(
+            self,
+            offset,
+            std::num::NonZeroU64::new(bytes),
+            rustix::fs::Advice::DontNeed,
+        );
+    }
 }

@@ -270,6 +270,14 @@ impl Journal {
         self.0.roll(&mut writer)
     }
 
+    /// As [`DataFolder::uncache`], for all segments but the last.
+    pub fn uncache_old_segments(&self, mut between: impl FnMut()) {
+        let mut old = self.0.segments.lock().clone();
+        old.pop_back();
+        old.iter()
+            .for_each(|segment| segment.file.uncache(&mut between));
+    }
+
     /// Removes the segments that lie wholly before `position`. The last one always stays.
     pub fn discard_before(&self, position: Position) -> Result<()> {
         self.0.discard_before(position)
