@@ -13,12 +13,12 @@ pub const SUITE: Suite = Suite::new(
     "Other commands",
     run,
     "Worst ratio first. Requests at depth 16 for each second of the server's CPU time, in rounds of \
-     50 ms; commands joined by + alternate, so that the data keeps its size. Items have 16 bytes. \
+     40 ms; commands joined by + alternate, so that the data keeps its size. Items have 16 bytes. \
      Commands that walk a whole large value have two connections. Memory is the resident growth \
      for each key, in one round, against Redis.",
 );
 
-const ROUND_SECONDS: f64 = 0.05;
+const ROUND_SECONDS: f64 = 0.04;
 
 fn run(bench: &mut Bench) -> Vec<Row> {
     let families = families::all().into_iter();
