@@ -25,6 +25,10 @@ impl Clock {
         }
     }
 
+    pub(crate) fn is_manual(&self) -> bool {
+        self.manual.is_some()
+    }
+
     /// Milliseconds since the Unix epoch.
     #[inline]
     pub fn now(&self) -> Millis {

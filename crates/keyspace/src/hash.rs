@@ -7,6 +7,8 @@
 
 use std::hash::{BuildHasher, Hasher};
 
+use foldhash::quality::SeedableRandomState;
+
 pub(crate) const STRIPES: usize = 64;
 pub(crate) const PLACE_BITS: u32 = 42;
 const STRIPE_SHIFT: u32 = 8;
@@ -57,15 +59,19 @@ impl KeyHash {
 /// Seeded at random, so that nobody can prepare keys that collide.
 #[derive(Clone)]
 pub(crate) struct KeyHasher {
-    state: foldhash::quality::RandomState,
+    state: SeedableRandomState,
     mask: u64,
 }
 
 impl KeyHasher {
-    /// `stripes` is a power of two.
-    pub fn new(stripes: usize) -> Self {
+    /// `stripes` is a power of two. A run that is to repeat gets the same order of keys each time.
+    pub fn new(stripes: usize, is_repeatable: bool) -> Self {
         Self {
-            state: Default::default(),
+            state: if is_repeatable {
+                SeedableRandomState::fixed()
+            } else {
+                SeedableRandomState::random()
+            },
             mask: !(SPARE | ((STRIPES - stripes) as u64) << STRIPE_SHIFT),
         }
     }

@@ -94,7 +94,7 @@ impl Keyspace {
         };
         Self {
             shards: std::iter::repeat_with(shard).take(stripes).collect(),
-            hasher: KeyHasher::new(stripes),
+            hasher: KeyHasher::new(stripes, clock.is_manual()),
             clock,
             expiry: AtomicU8::new(Expiry::Remove as u8),
             policy: AtomicU8::new(Policy::NoEviction as u8),

@@ -6,7 +6,7 @@ use holdover_resp::Frame;
 use super::ConnectionId;
 use super::connection::{Connection, Expect, Role};
 use super::shard::Phase;
-use crate::sidecar::job::{Job, JobKind};
+use crate::sidecar::job::{Job, JobKind, Step};
 use crate::sidecar::state::Turn;
 
 const PROBE_PERIOD: Millis = 200;
@@ -93,13 +93,7 @@ impl Turn<'_> {
         }
         self.retire_shards();
         self.advance_replay();
-        if self.state.replay.is_stalled(now, timeout)
-            && self
-                .state
-                .shards
-                .iter()
-                .any(|shard| shard.phase == Phase::Recovering)
-        {
+        if self.is_replay_stalled() {
             self.announce_change();
         }
         self.retry_parked();
@@ -211,7 +205,10 @@ impl Turn<'_> {
             return;
         };
         let index = connection.shard;
-        if matches!(connection.role, Role::Shared) {
+        // A write on a session's own connection may yet arrive, and only a new link fences it.
+        let may_write =
+            |job: &Job| job.kind != JobKind::Blocking && job.steps().iter().any(Step::writes);
+        if matches!(connection.role, Role::Shared) || connection.jobs().any(may_write) {
             return self.break_link(index, Trouble::Outage, cause);
         }
         let mut orphans = Vec::new();
@@ -239,7 +236,11 @@ impl Turn<'_> {
                 }
                 Expect::Subscribed(Some(to)) => self.answer(&to, |_| ()),
                 Expect::Barrier(_, mut waiters) => self.state.to_wake.append(&mut waiters),
-                Expect::Replay(_) => self.state.replay.lose_call(),
+                Expect::Replay(_) => {
+                    // The marker stops a late call only for as long as the upstream keeps it.
+                    self.state.shards[connection.shard].needs_fence = true;
+                    self.state.replay.lose_call();
+                }
                 Expect::Fill(fill) => self.abandon_fill(&fill),
                 _ => {}
             }

@@ -18,7 +18,7 @@ local call, argv = redis.call, ARGV
 local last_sequence, sent_before, marker_lifetime = argv[1], argv[2], argv[3]
 local stamps_stem, earlier_stem, stamps_expire_at = argv[4], argv[5], argv[6]
 local node, lists_writers = argv[7], argv[8] == '1'
-local FIRST_CHANGE, CHANGE_WIDTH = 9, 6
+local FIRST_CHANGE, CHANGE_WIDTH, STAMP_BYTES = 9, 6, 19
 
 local SET_TEXT, REFILL, DELETE, EDIT, DEADLINE = 0, 2, 3, 4, 5
 -- 0 is a key that the node had not seen.
@@ -64,7 +64,7 @@ call('PEXPIRE', KEYS[1], marker_lifetime)
 local conflicts = {}
 ---@type table<integer, string[]>
 local new_stamps = {}
----@type table<string, boolean>
+---@type table<string, string>
 local restamped = {}
 local value_budget = 1048576
 
@@ -92,25 +92,23 @@ local function leave_stamp(bucket, field, stamp)
   local count = #list
   list[count + 1], list[count + 2] = field, stamp
   if has_rivals then
-    restamped[field] = true
+    restamped[field] = stamp
   end
 end
 
---- What another node has done to the key since this one was cut off, and when.
+--- What another node has done to the key since this one was cut off, when, and its stamp.
 ---@param change Change
----@return string?, number?
+---@return string?, number?, string?
 local function rival_of(change)
-  if not has_rivals or restamped[change.field] then
-    return nil
-  end
-  local stamp = call('HGET', stamps_stem .. change.bucket, change.field)
-    or call('HGET', earlier_stem .. change.bucket, change.field)
-  if not stamp then
-    return nil
-  end
-  local kind, writer, written_at, stamped_at = struct.unpack('>c1c6I6I6', stamp)
-  if writer ~= node and stamped_at >= change.cut_at then
-    return kind, written_at
+  local stamps = has_rivals
+    and (restamped[change.field]
+      or call('HGET', stamps_stem .. change.bucket, change.field)
+      or call('HGET', earlier_stem .. change.bucket, change.field))
+  for from = 1, #(stamps or ''), STAMP_BYTES do
+    local kind, writer, written_at, stamped_at = struct.unpack('>c1c6I6I6', stamps, from)
+    if writer ~= node and stamped_at >= change.cut_at then
+      return kind, written_at, stamps:sub(from, from + STAMP_BYTES - 1)
+    end
   end
   return nil
 end
@@ -328,7 +326,9 @@ local function apply(change)
     run_commands(change.commands_start, change.next)
     give_deadline(change)
   end
-  leave_stamp(change.bucket, change.field, change.stamp)
+  -- A delete applies whatever a rival did, but this node's next set must still reckon with that.
+  local rival_stamp = change.act == DELETE and select(3, rival_of(change)) or ''
+  leave_stamp(change.bucket, change.field, change.stamp .. rival_stamp)
   return nil
 end
 

@@ -113,6 +113,16 @@ fn each_change(records: &[Vec<u8>], part: &Part, mut visit: impl FnMut(&Writes, 
 }
 
 impl Turn<'_> {
+    /// Whether some shard is up and its replay does not move.
+    #[inline]
+    pub(in crate::sidecar) fn is_replay_stalled(&self) -> bool {
+        self.state
+            .shards
+            .iter()
+            .any(|shard| shard.phase == Phase::Recovering)
+            && self.state.replay.is_stalled(self.now, self.state.timeout)
+    }
+
     pub(in crate::sidecar) fn advance_replay(&mut self) {
         if let Some(round) = self
             .state
@@ -248,6 +258,10 @@ impl Turn<'_> {
                     .collect(),
                 false,
             );
+            // Under `appendfsync always`, not even a power cut hides that edits were sent.
+            if round.parts.values().any(|part| part.has_edits) {
+                _ = self.engine.persistence.commit();
+            }
         }
         self.state.replay.round = Some(round);
     }

@@ -220,7 +220,10 @@ impl Session {
         let job = self.new_job(kind, requests);
         let (relay, client) = (&mut self.relay, &self.client);
         let outcome = self.engine.turn(|turn| {
-            if was_busy && relay.route_version != turn.state.route_version {
+            // While replay is stalled a job may run here, ahead of those that were sent upstream.
+            if was_busy
+                && (relay.route_version != turn.state.route_version || turn.is_replay_stalled())
+            {
                 return Err(job);
             }
             relay.route_version = turn.state.route_version;

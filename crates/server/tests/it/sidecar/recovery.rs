@@ -129,6 +129,18 @@ fn between_nodes_the_later_set_and_any_delete_win_in_either_order() {
 }
 
 #[test]
+fn a_delete_does_not_let_the_set_after_it_past_another_nodes_later_write() {
+    let redis = Redis::start(Flavor::Redis, &[]);
+    let mut nodes = [Node::start(&redis, &[]), Node::start(&redis, &[])];
+    nodes.iter().for_each(Node::cut);
+    nodes[0].accept(&["DEL set deleted", "SET set earlier", "SET deleted earlier"]);
+    pause(5);
+    nodes[1].accept(&["SET set later", "DEL deleted"]);
+    nodes.iter().rev().for_each(Node::heal);
+    assert_eq!(redis.client().run("EXISTS set deleted").integer(), 0);
+}
+
+#[test]
 fn a_delete_wins_except_over_the_next_holder_of_a_lock() {
     let (redis, mut node) = start(Flavor::Redis, &[]);
     node.accept(&["SET login old", "SET lock mine PX 1200"]);

@@ -1,0 +1,91 @@
+//! A later write or delete is not undone by an earlier write.
+
+use holdover_engine::Mode;
+
+use super::Story;
+use crate::history::{Operation, Token};
+use crate::plan::Shape;
+use crate::{Promise, Verdict};
+
+impl Story<'_> {
+    /// A read must reflect the writes that its own node acknowledged, and the end all writes.
+    pub fn check_order(&self) -> Verdict {
+        for (number, read, tokens) in self.reads() {
+            let earlier = self
+                .owed_writes()
+                .filter(|&(token, write)| write.node == read.node && self.precedes(token, number));
+            self.check_reflects(tokens, earlier, &format_args!("#{number}"))?;
+        }
+        self.check_reflects(
+            self.last_tokens(),
+            self.owed_writes(),
+            &"the upstream in the end",
+        )?;
+        for &[first, second] in self
+            .last_tokens()
+            .array_windows()
+            .filter(|_| self.key.shape != Shape::Hash)
+        {
+            let [ahead, behind] = [first, second].map(|token| &self.history.operations[token]);
+            if ahead.node == behind.node
+                && self.precedes(second, first)
+                && !behind.is_excused
+                && !self.may_be_resent(second)
+            {
+                return Promise::Order.broken(format!(
+                    "v{second} was added to {} after the later v{first}",
+                    self.key.name
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_reflects<'a>(
+        &self,
+        tokens: &[Token],
+        writes: impl Iterator<Item = (Token, &'a Operation)>,
+        viewer: &dyn std::fmt::Display,
+    ) -> Verdict {
+        for (newer, _) in writes.filter(|(token, _)| !tokens.contains(token)) {
+            if let Some(older) = tokens
+                .iter()
+                .find(|&&older| self.must_prevail(newer, older))
+                && !self.is_recorded(newer)
+            {
+                return Promise::Order.broken(format!(
+                    "{viewer} has v{older} of {}, as if the later #{newer} had not been",
+                    self.key.name
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the recovery rules let nobody see the older write without the newer.
+    fn must_prevail(&self, newer: Token, older: Token) -> bool {
+        let [new, old] = [newer, older].map(|token| &self.history.operations[token]);
+        if !self.precedes(older, newer) {
+            return false;
+        }
+        if old.node == new.node || old.is_live() {
+            return true;
+        }
+        // Between nodes only stamps decide, and the upstream can lose those.
+        let (Shape::Register, true, Some(first), Some(second)) = (
+            self.key.shape,
+            old.ran_in(Mode::Fallback),
+            old.node,
+            new.node,
+        ) else {
+            return false;
+        };
+        let clock_error = self.plan.clock_error(first) + self.plan.clock_error(second);
+        let decided_at = match new.spell {
+            Some(spell) if spell.mode == Mode::Fallback => Some(new.began),
+            Some(spell) if spell.mode == Mode::Normal => spell.recovered,
+            _ => None,
+        };
+        decided_at.is_some_and(|moment| old.ended.time + clock_error < moment.time)
+    }
+}
