@@ -1,4 +1,6 @@
-use holdover_resp::{Batch, ProtocolError, RequestParser, encode_command, split_words};
+use holdover_resp::{
+    Batch, ProtocolError, RequestParser, encode_command, peek_first_argument, split_words,
+};
 use holdover_testkit::{Client, Flavor, Redis};
 
 type Words = Vec<Vec<u8>>;
@@ -133,4 +135,14 @@ fn words_follow_redis_quoting() {
         words,
         ["a", "bA\nxzz", "c'\\n", "", "de f"].map(str::as_bytes)
     );
+}
+
+#[test]
+fn a_peek_finds_the_key_of_a_whole_request_and_nothing_in_other_bytes() {
+    let request = b"*2\r\n$3\r\nGET\r\n$3\r\nkey\r\n";
+    assert_eq!(peek_first_argument(request), Some(&b"key"[..]));
+    for cut in 1..request.len() {
+        assert_eq!(peek_first_argument(&request[..cut]), None);
+        assert_eq!(peek_first_argument(&request[cut..]), None);
+    }
 }
