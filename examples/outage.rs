@@ -15,13 +15,18 @@ use holdover_testkit::{Flavor, Redis, eventually, tempdir};
 const HOUR: Duration = Duration::from_secs(3600);
 
 pub fn main() -> Result<(), BoxError> {
-    let mut redis = Redis::start(Flavor::Redis, &["--appendonly", "yes"]);
+    // With `everysec`, a killed Redis can itself lose what it acknowledged.
+    let mut redis = Redis::start(
+        Flavor::Redis,
+        &["--appendonly", "yes", "--appendfsync", "always"],
+    );
     let folder = tempdir()?;
     let builder = Cache::builder()
         .upstream(redis.url())
         .folder(folder.path())
         .local("visits:*");
     let cache = builder.clone().build_blocking()?;
+    eventually("the link", || cache.mode() == Mode::Normal);
 
     println!("Redis is up, and writes go straight to it.");
     cache.set("cart:1", "2 apples", HOUR)?;
@@ -55,10 +60,13 @@ pub fn main() -> Result<(), BoxError> {
     eventually("the replay", || cache.mode() == Mode::Normal);
 
     let mut client = redis.client();
-    assert_eq!(
-        client.run("MGET cart:1 cart:3 visits:home").texts(),
-        ["2 apples", "6 eggs", "2"]
-    );
+    for (key, value) in [
+        ("cart:1", "2 apples"),
+        ("cart:3", "6 eggs"),
+        ("visits:home", "2"),
+    ] {
+        assert_eq!(client.call(&["GET", key]), value, "{key}");
+    }
     assert_eq!(client.run("EXISTS cart:2 code:3"), 0);
     assert!((1..3_600_000 - 150).contains(&client.run("PTTL cart:3").integer()));
     println!(
