@@ -49,7 +49,13 @@ pub fn store(ctx: &mut Context, key: &[u8], text: &[u8], ttl: Ttl, event: Event)
 }
 
 #[inline(always)]
-fn store_announcing(ctx: &mut Context, key: &[u8], text: &[u8], ttl: Ttl, events: [Option<Event>; 2]) {
+fn store_announcing(
+    ctx: &mut Context,
+    key: &[u8],
+    text: &[u8],
+    ttl: Ttl,
+    events: [Option<Event>; 2],
+) {
     if matches!(ttl, Ttl::Until(deadline) if ctx.view.has_passed(deadline)) {
         key::delete(ctx, key);
         return;
