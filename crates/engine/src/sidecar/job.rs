@@ -140,6 +140,11 @@ impl<'a> Step<'a> {
         self.entry.is_none_or(|entry| entry.flags.writes)
     }
 
+    /// As `writes`, but by the arguments too: `GETEX` without an option only reads.
+    pub fn changes_data(&self) -> bool {
+        self.writes() && !matches!(self.class(), Some(Class::Read))
+    }
+
     /// Whether it may touch keys that it does not name.
     #[inline]
     pub fn is_opaque(&self) -> bool {

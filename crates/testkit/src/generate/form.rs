@@ -5,7 +5,7 @@ use crate::Value;
 
 /// What the runner does after a command.
 #[derive(Clone, Copy)]
-pub(crate) enum Sequel {
+pub enum Sequel {
     Nothing,
     DeleteKey,
     Expiry(fn(&Args) -> Args),
@@ -17,7 +17,7 @@ pub struct Form {
     pub(crate) template: &'static str,
     pub(crate) weight: u8,
     pub(crate) may_spoil: bool,
-    pub(crate) sequel: Sequel,
+    pub sequel: Sequel,
     normalize: fn(&Args, Value) -> Value,
     tolerance: u64,
 }

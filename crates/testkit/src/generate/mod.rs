@@ -26,7 +26,7 @@ mod strings;
 mod template;
 
 pub use fastrand::Rng;
-pub(crate) use form::Sequel;
+pub use form::Sequel;
 pub use form::{Form, shape, sorted, sorted_page, sorted_pairs};
 pub use slots::pick;
 

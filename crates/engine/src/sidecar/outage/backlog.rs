@@ -107,11 +107,12 @@ impl Backlog {
             .iter()
             .for_each(|(lanes, is_applied)| backlog.advance(lanes, *is_applied));
         backlog.index_journal()?;
-        if let Some(stored) = stored.filter(|stored| {
-            stored.upstream != settings.upstream_name
-                && backlog.writes > 0
-                && !settings.adopt_journal
-        }) {
+        let is_as_before = stored
+            .as_ref()
+            .is_some_and(|stored| stored.upstream == settings.upstream_name);
+        if let Some(stored) =
+            stored.filter(|_| !is_as_before && backlog.writes > 0 && !settings.adopt_journal)
+        {
             let (folder, ours) = (
                 folder.path().display().to_string(),
                 settings.upstream_name.clone(),
@@ -124,14 +125,21 @@ impl Backlog {
             });
         }
         let next_start_sequence = backlog.next_sequence + SEQUENCES_PER_START;
-        folder.write_small(
+        let written = folder.write_small(
             NODE_FILE,
             &encode(&NodeFile {
                 id: backlog.node,
                 upstream: settings.upstream_name.clone(),
                 next_start_sequence,
             }),
-        )?;
+        );
+        match written {
+            // Only replay can free a disk that the journal has filled.
+            Err(error) if is_as_before => {
+                tracing::error!("the data folder cannot be written: {error}")
+            }
+            other => other?,
+        }
         backlog.free_disk();
         Ok((backlog, journal))
     }

@@ -19,7 +19,7 @@ const MARKER_LIFETIME: &[u8] = b"86400000";
 
 /// About how many microseconds of the upstream's time a change takes.
 pub(super) fn weight(change: &Change) -> usize {
-    let digested = if let Seen::Digest(_, elements) = change.before.seen {
+    let digested = if let Seen::Digest { elements, .. } = change.before.seen {
         elements as usize
     } else {
         0
@@ -37,15 +37,17 @@ pub(super) fn weight(change: &Change) -> usize {
 }
 
 /// An edit as commands that Lua can pass on, with fields' deadlines by the upstream's clock.
-pub(super) fn edit_commands(encoded: &[u8], clock_offset: Millis) -> Vec<Words> {
+pub(super) fn edit_commands(encoded: &[u8], now: Millis, clock_offset: Millis) -> Vec<Words> {
     let mut commands = Vec::new();
     for effect in Effects::decode(encoded).flatten() {
-        let mut words: Words = effect.args.iter().map(|word| word.to_vec()).collect();
-        let is = |name| args::is(effect.args[0], name);
+        let Some(command) = super::fields::resolve(&effect.args, now) else {
+            continue;
+        };
+        let mut words: Words = command.iter().map(|word| word.to_vec()).collect();
+        let is = |name| args::is(command[0], name);
         let time_at = match () {
             () if is("hpexpireat") => Some(2),
-            () if is("hsetex") => effect
-                .args
+            () if is("hsetex") => command
                 .iter()
                 .take(4)
                 .skip(2)
@@ -146,7 +148,7 @@ impl Batch {
             Act::Set(image) => (1, b"", build(image)),
             Act::Refill(image) => (2, b"", build(image)),
             Act::Delete => (3, b"", Vec::new()),
-            Act::Edit(commands) => (4, b"", edit_commands(commands, shard.clock_offset)),
+            Act::Edit(commands) => (4, b"", edit_commands(commands, now, shard.clock_offset)),
             Act::Deadline => (5, b"", Vec::new()),
         };
         let (seen, digest): (u8, &[u8]) = match &before.seen {
@@ -154,7 +156,8 @@ impl Batch {
             Seen::Guessed => (1, b""),
             Seen::Absent => (2, b""),
             Seen::ShortText(text) => (3, text),
-            Seen::Digest(digest, _) => (4, digest.as_bytes()),
+            Seen::Digest { holds_until, .. } if has_passed(*holds_until) => (0, b""),
+            Seen::Digest { digest, .. } => (4, digest.as_bytes()),
             Seen::WholeRecord => (5, b""),
             Seen::Collection => (6, b""),
         };

@@ -305,7 +305,7 @@ impl Turn<'_> {
             Act::Set(image) | Act::Refill(image) => {
                 conflict.keep_commands(image.commands(&change.key, self.now, 0))
             }
-            Act::Edit(commands) => conflict.keep_commands(edit_commands(commands, 0)),
+            Act::Edit(commands) => conflict.keep_commands(edit_commands(commands, Millis::MIN, 0)),
             Act::Delete => conflict.keep_commands(command("DEL", None)),
             Act::Deadline => conflict.keep_commands(command(
                 if change.deadline.is_some() {

@@ -55,18 +55,16 @@ impl Turn<'_> {
     /// Refuses the job, or says why its script may only read.
     fn admit(&mut self, job: &Job, steps: &[Step]) -> Result<Option<Refusal>, Error> {
         let (verdict, index) = self.judge(steps);
-        let step = &steps[index];
+        let Some(step) = steps.get(index) else {
+            return Ok(None);
+        };
         if step.entry.is_none() && !self.is_upstream_command(step.args[0]) {
             return Err(crate::session::unknown::unknown(&step.args));
         }
-        let writes = steps
-            .iter()
-            .any(|step| step.writes() && !matches!(step.class(), Some(Class::Read)));
+        let writes = steps.iter().any(Step::changes_data);
         let refusal = match verdict {
-            Verdict::Answered => self
-                .check_journal(job.requests.len())
-                .err()
-                .filter(|_| writes),
+            Verdict::Answered if writes => self.check_journal(job.requests.len()).err(),
+            Verdict::Answered => None,
             refused => Some(Refusal::Class(refused)),
         };
         match refusal {
@@ -231,10 +229,7 @@ impl Execution<'_, '_> {
 
     /// Why a script may not make this call, if it may not.
     fn forbid(&mut self, step: &Step) -> Option<Error> {
-        let writes = step.is_publish()
-            || (step.entry.is_some()
-                && step.writes()
-                && !matches!(step.class(), Some(Class::Read)));
+        let writes = step.is_publish() || (step.entry.is_some() && step.changes_data());
         let refusal = match step.class() {
             None if self.turn.is_upstream_command(step.args[0]) => {
                 Refusal::Class(Verdict::Unsupported)

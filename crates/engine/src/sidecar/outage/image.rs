@@ -123,12 +123,14 @@ impl Seen<'_> {
                 return Seen::ShortText(text.to_vec().into());
             }
             Content::Text(text) => {
-                return Seen::Digest(
-                    String::from_utf8_lossy(Sha::of(text).as_bytes())
-                        .into_owned()
-                        .into(),
-                    1,
-                );
+                let digest = String::from_utf8_lossy(Sha::of(text).as_bytes())
+                    .into_owned()
+                    .into();
+                return Seen::Digest {
+                    digest,
+                    elements: 1,
+                    holds_until: None,
+                };
             }
             Content::Value(value) => value,
         };
@@ -154,9 +156,10 @@ impl Seen<'_> {
             Value::Stream(_) => Vec::new(),
         };
         let sum = parts.iter().fold(0, |sum, part| (sum + part) % (1 << 48));
-        Seen::Digest(
-            format!("{}:{}:{sum}", value.kind().name(), value.len()).into(),
-            parts.len() as u32,
-        )
+        Seen::Digest {
+            digest: format!("{}:{}:{sum}", value.kind().name(), value.len()).into(),
+            elements: parts.len() as u32,
+            holds_until: value.next_field_deadline(),
+        }
     }
 }

@@ -8,6 +8,7 @@ mod backlog;
 mod batch;
 mod conflicts;
 mod execute;
+mod fields;
 mod image;
 mod judge;
 mod record;

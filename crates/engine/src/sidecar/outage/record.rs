@@ -144,8 +144,15 @@ pub(super) enum Seen<'a> {
     Guessed,
     Absent,
     ShortText(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
-    /// A digest that the replay script can take too, and how many elements that takes.
-    Digest(#[serde(borrow)] Cow<'a, str>, u32),
+    /// A digest that the replay script can take too.
+    Digest {
+        #[serde(borrow)]
+        digest: Cow<'a, str>,
+        /// How many elements went into it.
+        elements: u32,
+        /// Once a field of the hash has expired, the digest proves nothing.
+        holds_until: Option<Millis>,
+    },
     /// A string or hash, which makes sense only whole. It is being edited.
     WholeRecord,
     /// Another collection, which is being edited.

@@ -7,6 +7,7 @@ use holdover_keyspace::{Kind, Millis, OWN, View};
 use holdover_resp::parse_integer;
 
 use super::SidecarError;
+use super::fields::{self, ExpiringField};
 use super::record::{Act, Before, Change, Image, Seen};
 use crate::sidecar::copies::{Epoch, note};
 use crate::sidecar::handling::Leaves;
@@ -31,6 +32,7 @@ pub(super) struct Found {
     before: Before<'static>,
     /// A deadline that this node gave the key without holding it.
     blind_deadline: Option<Millis>,
+    expiring_fields: Vec<ExpiringField>,
 }
 
 struct Touched {
@@ -66,6 +68,21 @@ fn asked_deadline(step: &Step, now: Millis) -> Option<Option<Millis>> {
         .map(Some)
 }
 
+/// What a step leaves for replay, unless it only reads. A deadline that has passed is a delete.
+fn leaves_of(step: &Step, view: &View) -> Option<Leaves> {
+    let (_, handling) = step.data().filter(|_| step.changes_data())?;
+    let deletes = || {
+        asked_deadline(step, view.now())
+            .flatten()
+            .is_some_and(|deadline| view.has_passed(deadline))
+    };
+    Some(if handling.leaves == Leaves::Deadline && deletes() {
+        Leaves::Outcome
+    } else {
+        handling.leaves
+    })
+}
+
 /// Whether a decision's reply rests on the key being missing.
 fn answers_missing(step: &Step) -> bool {
     matches!(step.class(), Some(Class::Decision))
@@ -87,12 +104,9 @@ impl Recorder {
         view: &mut View,
         step: &Step,
     ) -> Result<Vec<Found>, SidecarError> {
-        let leaves = step
-            .data()
-            .filter(|_| step.writes() && !matches!(step.class(), Some(Class::Read)))
-            .map(|(_, handling)| handling.leaves);
+        let leaves = leaves_of(step, view);
         step.keys()
-            .map(|key| self.find(turn, view, key, leaves))
+            .map(|key| self.find(turn, view, step, key, leaves))
             .collect()
     }
 
@@ -100,6 +114,7 @@ impl Recorder {
         &mut self,
         turn: &mut Turn,
         view: &mut View,
+        step: &Step,
         key: &[u8],
         leaves: Option<Leaves>,
     ) -> Result<Found, SidecarError> {
@@ -140,7 +155,10 @@ impl Recorder {
         let item = view.peek(key);
         let seen = match (known, item, leaves) {
             (Known::Value, Some(item), Some(Leaves::Outcome)) => Seen::of(item.content()),
-            (Known::Value, Some(item), _) if matches!(item.kind(), Kind::String | Kind::Hash) => {
+            (Known::Value, Some(item), Some(_))
+                if matches!(item.kind(), Kind::String | Kind::Hash)
+                    && !fields::may_vanish(item) =>
+            {
                 Seen::WholeRecord
             }
             (Known::Value, ..) => Seen::Collection,
@@ -161,10 +179,12 @@ impl Recorder {
             .filter(|(is_whole, _)| !is_whole && item.is_none())
             .and_then(|(_, deadline)| deadline)
             .filter(|&deadline| deadline >= now);
+        let expiring_fields = fields::named_by(step, item.filter(|_| leaves == Some(Leaves::Edit)));
         Ok(Found {
             known,
             before,
             blind_deadline,
+            expiring_fields,
         })
     }
 
@@ -178,26 +198,24 @@ impl Recorder {
         changed: &[Box<[u8]>],
         intents: &[u8],
     ) {
-        let Some((_, handling)) = step.data() else {
-            return;
-        };
+        let leaves = leaves_of(step, view);
         // A plain write is for the upstream even where it changed nothing here.
         let is_plain = matches!(step.class(), Some(Class::Write));
-        let is_read = !step.writes() || matches!(step.class(), Some(Class::Read));
         let changed: foldhash::HashSet<&[u8]> = changed.iter().map(|key| &**key).collect();
         let mut done = foldhash::HashSet::default();
         for (key, mut found) in step.keys().zip(found).filter(|(key, _)| done.insert(*key)) {
             let is_for_upstream = is_plain || changed.contains(key);
-            if is_read || step.name() == "getex" || answers_missing(step) {
+            if leaves.is_none() || step.name() == "getex" || answers_missing(step) {
                 self.note_guess(turn, view, key, &mut found);
             }
-            match handling.leaves {
-                _ if is_read => {}
-                Leaves::Outcome if is_for_upstream => self.push(turn, view, key, found, None),
-                Leaves::Deadline if is_for_upstream && found.known != Known::Absence => {
-                    self.push_deadline(turn, view, step, key, found)
+            match leaves {
+                Some(Leaves::Outcome) if is_for_upstream => self.push(turn, view, key, found, None),
+                Some(Leaves::Deadline) if is_for_upstream && found.known != Known::Absence => {
+                    if let Some(deadline) = asked_deadline(step, view.now()) {
+                        self.push(turn, view, key, found, Some((Act::Deadline, deadline)));
+                    }
                 }
-                Leaves::Edit => {
+                Some(Leaves::Edit) => {
                     let mut commands = Vec::new();
                     for intent in Effects::decode(intents)
                         .flatten()
@@ -209,7 +227,7 @@ impl Recorder {
                         Effects::encode(&mut commands, step.db, &step.args);
                     }
                     if !commands.is_empty() {
-                        self.push_edit(turn, view, key, found, commands);
+                        self.push_edit(turn, view, step, key, found, commands);
                     }
                 }
                 _ => {}
@@ -235,34 +253,11 @@ impl Recorder {
         }
     }
 
-    fn push_deadline(
-        &mut self,
-        turn: &Turn,
-        view: &mut View,
-        step: &Step,
-        key: &[u8],
-        mut found: Found,
-    ) {
-        let Some(deadline) = asked_deadline(step, view.now()) else {
-            return;
-        };
-        if deadline.is_some_and(|deadline| view.has_passed(deadline)) {
-            found.before.seen = found
-                .before
-                .base
-                .take()
-                .and_then(|base| base.to_stored())
-                .map_or(Seen::Nothing, |old| Seen::of(old.content()));
-            self.push(turn, view, key, found, None);
-        } else {
-            self.push(turn, view, key, found, Some((Act::Deadline, deadline)));
-        }
-    }
-
     fn push_edit(
         &mut self,
         turn: &Turn,
         view: &mut View,
+        step: &Step,
         key: &[u8],
         found: Found,
         commands: Vec<u8>,
@@ -271,10 +266,25 @@ impl Recorder {
             found.blind_deadline.or(found.before.deadline),
             found.before.identity,
         );
-        let new_deadline = view.peek(key).and_then(|item| item.deadline());
-        if new_deadline.is_none() && found.blind_deadline.is_some() {
+        if found.blind_deadline.is_some()
+            && view.peek(key).is_some_and(|item| item.deadline().is_none())
+        {
             view.set_deadline(key, found.blind_deadline);
         }
+        let commands = fields::surround(
+            commands,
+            &found.expiring_fields,
+            view.db(),
+            key,
+            view.peek(key),
+        );
+        // Only `INCREX` both edits a key and moves its deadline, which may be into the past.
+        let if_gone = if step.name() == "increx" {
+            Some(view.now() - 1)
+        } else {
+            old_deadline
+        };
+        let new_deadline = view.peek(key).map_or(if_gone, |item| item.deadline());
         self.push(
             turn,
             view,
@@ -282,7 +292,7 @@ impl Recorder {
             found,
             Some((Act::Edit(commands.into()), old_deadline)),
         );
-        if new_deadline.is_some() && new_deadline != old_deadline {
+        if new_deadline != old_deadline {
             let before = Before {
                 seen: Seen::Collection,
                 deadline: old_deadline,
@@ -305,6 +315,7 @@ impl Recorder {
                     known,
                     before,
                     blind_deadline: None,
+                    expiring_fields: Vec::new(),
                 },
                 Some((Act::Deadline, new_deadline)),
             );

@@ -130,6 +130,12 @@ fn each_class_is_treated_as_its_policy_says() {
         3
     );
 
+    assert!(
+        node.client.run_all(&["WATCH limit:a", "MULTI", "EXEC"])[2]
+            .items()
+            .is_empty()
+    );
+
     let mut eval = |body: &str, key: &str| node.client.call(&["EVAL", body, "1", key]);
     assert_eq!(eval("return redis.call('GET', KEYS[1])", "held"), "2");
     assert!(eval("redis.pcall('INCR', KEYS[1]) return 1", "held").is_error("LOADING holdover:"));

@@ -7,6 +7,7 @@ mod formats;
 mod managed;
 mod mirror;
 mod recovery;
+mod replayed;
 mod soak;
 
 use holdover_testkit::{Client, Flavor, Holdover, Proxy, Redis, Value};

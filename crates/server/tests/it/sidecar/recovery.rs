@@ -234,6 +234,52 @@ fn edits_apply_on_top_of_other_clients_edits() {
 }
 
 #[test]
+fn a_fields_deadline_that_passes_before_replay_takes_only_what_it_should() {
+    for flavor in FLAVORS {
+        let (redis, mut node) = start(flavor, &["--local", "*"]);
+        node.accept(&[
+            "HSET h stays 1",
+            "HSET replaced a 1 b 2",
+            "HPEXPIRE replaced 1500 FIELDS 1 a",
+        ]);
+        node.cut();
+        node.accept(&[
+            "HSET h extended 1 counted 1",
+            "HPEXPIRE h 1500 FIELDS 2 extended counted",
+        ]);
+        node.accept(&[
+            "HINCRBY h counted 1",
+            "HINCRBY h extended 1",
+            "HEXPIRE h 500 FIELDS 1 extended",
+        ]);
+        node.accept(&[
+            "HSET lone f 1",
+            "HPEXPIRE lone 1500 FIELDS 1 f",
+            "HPERSIST lone FIELDS 1 f",
+            "SET replaced text",
+        ]);
+        pause(1501);
+        node.heal();
+        let mut direct = redis.client();
+        assert_eq!(
+            (
+                direct.run("HLEN h").integer(),
+                direct.run("HGET h extended").text()
+            ),
+            (2, "2")
+        );
+        assert!(direct.run("HTTL h FIELDS 1 extended").items()[0].integer() > 400);
+        assert_eq!(
+            (
+                direct.run("HGET lone f").text(),
+                direct.run("GET replaced").text()
+            ),
+            ("1", "text")
+        );
+    }
+}
+
+#[test]
 fn an_edited_record_is_restored_whole_only_after_a_restart() {
     let (mut redis, mut node) = start(Flavor::Redis, &["--refill", "kept:*"]);
     node.accept(&[
