@@ -69,6 +69,7 @@ impl World<'_> {
                 }
             }
             Fault::Drill => {
+                self.drills_until = self.drills_until.max(until);
                 _ = self.nodes[one]
                     .engine()
                     .map(|engine| engine.drill(Duration::from_millis(span as u64)))

@@ -186,7 +186,8 @@ impl Turn<'_> {
     fn can_repeat(&self, job: &Job) -> bool {
         let steps = job.steps();
         let would_be_taken = || {
-            self.judge(&steps).0 == Verdict::Answered && !self.is_journal_full(job.requests.len())
+            self.judge(&steps).0 == Verdict::Answered
+                && self.check_journal(job.requests.len()).is_ok()
         };
         job.kind != JobKind::WatchedTransaction
             && steps.iter().all(Step::is_repeatable)
@@ -195,23 +196,19 @@ impl Turn<'_> {
 
     /// Settles jobs whose connection is gone, each with whether the upstream may have run it.
     pub fn adopt(&mut self, orphans: Vec<(Job, bool)>) {
-        let doubts: Vec<_> = orphans
-            .iter()
-            .map(|(job, may_have_run)| *may_have_run && !self.can_repeat(job))
-            .collect();
-        for ((job, _), _) in orphans
-            .iter()
-            .zip(&doubts)
-            .filter(|(_, is_in_doubt)| **is_in_doubt)
-        {
-            self.forget_written(&job.steps());
+        for (job, may_have_run) in &orphans {
+            if *may_have_run && !self.can_repeat(job) {
+                self.forget_written(&job.steps());
+            }
         }
-        for ((job, _), is_in_doubt) in orphans.into_iter().zip(doubts) {
+        // Each is judged again in its turn, since those before it change what fallback would take.
+        for (job, may_have_run) in orphans {
             match job.kind {
                 JobKind::Blocking => self.answer(&job.reply_to, |_| ()),
                 // The connection that watched is gone, so `EXEC` will abort.
                 JobKind::Watch => self.answer(&job.reply_to, |reply| reply.ok()),
-                _ if is_in_doubt => {
+                _ if may_have_run && !self.can_repeat(&job) => {
+                    self.forget_written(&job.steps());
                     let error = self.refusal(Refusal::OutcomeUnknown, "");
                     self.answer_error(&job.reply_to, error);
                 }

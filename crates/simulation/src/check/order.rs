@@ -3,8 +3,8 @@
 use holdover_engine::Mode;
 
 use super::Story;
-use crate::history::{Operation, Token};
-use crate::plan::Shape;
+use crate::history::{Operation, Token, Version};
+use crate::plan::{Policy, Shape};
 use crate::{Promise, Verdict};
 
 impl Story<'_> {
@@ -62,10 +62,28 @@ impl Story<'_> {
         Ok(())
     }
 
+    /// A write in normal mode leaves no stamp, so another node that missed it refills the old value.
+    fn may_be_refilled(&self, older: Token, new: &Operation) -> bool {
+        let is_refill = |version: &Version| {
+            version.held.tokens.contains(&older)
+                && version
+                    .replayed_by
+                    .is_some_and(|node| Some(node) != new.node)
+                && self
+                    .history
+                    .restarts
+                    .iter()
+                    .any(|restart| (new.began..version.since).contains(restart))
+        };
+        self.key.policy == Policy::Refill
+            && !new.ran_in(Mode::Fallback)
+            && self.versions.iter().any(is_refill)
+    }
+
     /// Whether the recovery rules let nobody see the older write without the newer.
     fn must_prevail(&self, newer: Token, older: Token) -> bool {
         let [new, old] = [newer, older].map(|token| &self.history.operations[token]);
-        if !self.precedes(older, newer) {
+        if !self.precedes(older, newer) || self.may_be_refilled(older, new) {
             return false;
         }
         if old.node == new.node || old.is_live() {

@@ -17,6 +17,10 @@ fn seeds_that_once_failed_pass() {
             "a replay call arrives late, after its marker was evicted",
         ),
         (618, "a watching session's edit arrives late"),
+        (
+            1112,
+            "a write that has run is refused, since one before it made its key unknown",
+        ),
         (6562, "a watching session's set arrives after a delete"),
         (
             2198,

@@ -148,7 +148,7 @@ impl Turn<'_> {
     }
 
     /// Makes sure beforehand that a write of about this size can be journaled.
-    pub(super) fn check_journal(&self, bytes: usize) -> Result<(), Refusal> {
+    pub(in crate::sidecar) fn check_journal(&self, bytes: usize) -> Result<(), Refusal> {
         const FRAMING_BYTES: usize = 128;
         if self.is_journal_full(bytes + FRAMING_BYTES) {
             return Err(Refusal::JournalFull);
