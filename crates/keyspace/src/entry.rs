@@ -4,8 +4,8 @@
 //! narrow: Head (12 bytes)           key  payload
 //! wide:   Head (12) + Sizes (20)    key  payload
 //! ```
-//! The payload is text, or a `Value` at the next multiple of eight. An entry is narrow when its key
-//! and text are under 256 bytes each and its deadline fits in 44 bits (until the year 2527).
+//! The payload is text or a `Value`. An entry is narrow when its key and text are under 256 bytes
+//! each and its deadline fits in 44 bits (until the year 2527).
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -21,7 +21,7 @@ const DEADLINE_BITS: u32 = 44;
 const NARROW_NEVER: u64 = (1 << DEADLINE_BITS) - 1;
 const WIDE_NEVER: Millis = Millis::MIN;
 const ALIGN: usize = 8;
-const _: () = assert!(align_of::<Value>() <= ALIGN);
+const _: () = assert!(align_of::<Value>() == 1);
 
 // The layout flags are fixed for the life of an allocation.
 const WIDE: u8 = 1;
@@ -123,7 +123,7 @@ impl Entry {
                 },
         );
         // SAFETY: the size is not zero, and it covers the head, the sizes of a wide entry, the key and
-        // the payload. Rounding it up to `ALIGN` covers the padding before a `Value`.
+        // the payload. A `Value` needs no alignment.
         unsafe {
             let Some(start) = NonNull::new(alloc::alloc(layout)) else {
                 alloc::handle_alloc_error(layout)
@@ -134,10 +134,7 @@ impl Entry {
             }
             ptr::copy_nonoverlapping(key.as_ptr(), start.add(body).as_ptr(), key.len());
             match payload {
-                Payload::Value(value) => start
-                    .add(key_end.next_multiple_of(ALIGN))
-                    .cast()
-                    .write(value),
+                Payload::Value(value) => start.add(key_end).cast().write(value),
                 _ => {
                     ptr::copy_nonoverlapping(text.as_ptr(), start.add(key_end).as_ptr(), text.len())
                 }
@@ -254,13 +251,12 @@ impl Entry {
 
     #[inline]
     fn value_pointer(&self) -> Option<*mut Value> {
-        self.has(OBJECT)
-            .then(|| self.at(self.extent().1.next_multiple_of(ALIGN)).cast())
+        self.has(OBJECT).then(|| self.at(self.extent().1).cast())
     }
 
     #[inline]
     pub fn value(&self) -> Option<&Value> {
-        // SAFETY: `new` wrote a `Value` there, aligned.
+        // SAFETY: `new` wrote a `Value` there.
         self.value_pointer().map(|value| unsafe { &*value })
     }
 

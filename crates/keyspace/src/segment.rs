@@ -56,6 +56,13 @@ fn overflow_bit(tag: u8) -> u8 {
     1 << (tag % 8)
 }
 
+/// The nearest number of buckets that fills an allocation, of which a doubling has four sizes.
+fn nearest_size_class(buckets: usize) -> usize {
+    let step = 1 << buckets.ilog2().saturating_sub(2);
+    // An allocator may need a bucket's room to align a larger array.
+    (buckets + step / 2) / step * step - usize::from(step >= 4)
+}
+
 /// An entry's address in a segment. It holds until the next rebuild.
 #[derive(Clone, Copy)]
 pub(crate) struct Lane(u32);
@@ -92,7 +99,8 @@ pub(crate) struct Segment {
 impl Segment {
     /// A segment with these entries, and room for more.
     pub fn build(depth: u32, entries: Vec<(KeyHash, Entry)>) -> Self {
-        let mut segment = Self::with_buckets(depth, entries.len() * 10 / FRESH_LOAD + 1);
+        let buckets = nearest_size_class(entries.len() * 10 / FRESH_LOAD + 1);
+        let mut segment = Self::with_buckets(depth, buckets);
         let allowance = segment.overflow_allowance;
         for (hash, entry) in entries {
             segment.insert(hash, entry);

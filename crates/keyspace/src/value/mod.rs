@@ -1,5 +1,6 @@
 //! The collection types. Small ones are packed in one buffer; large ones are indexed.
 
+mod boxed;
 mod element;
 mod hash;
 mod list;
@@ -122,7 +123,8 @@ macro_rules! collections {
 
 collections!(Hash, List, Set, SortedSet, Stream);
 
-const _: () = assert!(size_of::<Value>() <= 24);
+// Two tags and a pointer, with no padding.
+const _: () = assert!(size_of::<Value>() <= 10);
 
 impl Value {
     /// Whether it holds nothing.

@@ -24,7 +24,9 @@ pub fn allocation_size(size: usize) -> usize {
 
 /// Like `Box<[u8]>` at half the size, since the length is stored before the bytes.
 ///
-/// It holds less than 4 GiB, which is well above the largest request.
+/// It holds less than 4 GiB, which is well above the largest request. Like
+/// [`Boxed`](super::boxed::Boxed), it needs no alignment.
+#[repr(C, packed)]
 pub struct ThinBytes(NonNull<u8>);
 
 // SAFETY: the allocation is owned, as a `Box<[u8]>`'s is.

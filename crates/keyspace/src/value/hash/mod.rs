@@ -5,6 +5,7 @@ mod large;
 use std::iter;
 
 use self::large::Large;
+use super::boxed::Boxed;
 use super::element::{Element, Encoded};
 use super::packed::{self, Packed};
 use super::records;
@@ -22,8 +23,8 @@ pub struct Hash(Form);
 enum Form {
     /// Name and value, for each field.
     Plain(Packed),
-    Timed(Box<Timed>),
-    Large(Box<Large>),
+    Timed(Boxed<Timed>),
+    Large(Boxed<Large>),
 }
 
 #[derive(Clone)]
@@ -281,7 +282,7 @@ impl Hash {
                     encode_deadline(None),
                 ]);
             }
-            self.0 = Form::Timed(Box::new(Timed {
+            self.0 = Form::Timed(Boxed::new(Timed {
                 entries,
                 soonest: None,
             }));
@@ -297,7 +298,7 @@ impl Hash {
     }
 
     fn enlarge(&mut self) -> &mut Large {
-        let mut large = Box::<Large>::default();
+        let mut large = Boxed::<Large>::default();
         for field in self.iter() {
             large.set(&field.name, &field.value, FieldTtl::Set(field.deadline));
         }

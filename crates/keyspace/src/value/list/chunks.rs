@@ -8,7 +8,7 @@ use crate::value::packed::Packed;
 
 /// With its headers, a chunk of this size takes 8 KiB. Only a single element can be larger.
 pub(super) const MAX_CHUNK_BYTES: usize = 8192 - 13;
-/// A chunk with this many elements is not reallocated for more, which keeps walks in it short.
+/// Chunks stay under about this many elements, which keeps walks in them short.
 const FULL_CHUNK_LEN: usize = 256;
 
 #[derive(Clone)]
@@ -27,11 +27,18 @@ pub(super) struct Chunks {
     owned_bytes: usize,
 }
 
+/// A chunk stops growing at a power of two, since other sizes leave part of each of the
+/// allocator's pages unused.
+#[inline]
+fn may_grow(entries: &Packed) -> bool {
+    entries.len() < FULL_CHUNK_LEN / 2 || !entries.heap_bytes().is_power_of_two()
+}
+
 #[inline]
 fn has_room(entries: &Packed, size: usize) -> bool {
     entries.is_empty()
         || (entries.size() + size <= MAX_CHUNK_BYTES
-            && (entries.len() < FULL_CHUNK_LEN || size <= entries.spare()))
+            && (size <= entries.spare() || may_grow(entries)))
 }
 
 impl Chunks {

@@ -6,6 +6,7 @@ use std::mem;
 use std::ops::Range;
 
 use self::chunks::{Chunks, MAX_CHUNK_BYTES};
+use super::boxed::Boxed;
 use super::element::{Element, Encoded};
 use super::packed::Packed;
 
@@ -25,7 +26,7 @@ pub struct List(Form);
 #[derive(Clone)]
 enum Form {
     Packed(Packed),
-    Large(Box<Chunks>),
+    Large(Boxed<Chunks>),
 }
 
 impl Default for List {
@@ -181,7 +182,7 @@ impl List {
         if let Form::Packed(entries) = &mut self.0
             && entries.size() + size > MAX_CHUNK_BYTES
         {
-            self.0 = Form::Large(Box::new(Chunks::new(mem::take(entries))));
+            self.0 = Form::Large(Boxed::new(Chunks::new(mem::take(entries))));
         }
         &mut self.0
     }

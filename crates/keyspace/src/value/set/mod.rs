@@ -5,6 +5,7 @@ mod integers;
 use std::ops::Range;
 
 use self::integers::Integers;
+use super::boxed::Boxed;
 use super::element::{Element, Encoded, canonical_integer};
 use super::packed::{self, Packed};
 use super::records;
@@ -23,7 +24,7 @@ pub struct Set(Form);
 enum Form {
     Integers(Integers),
     Packed(Packed),
-    Large(Box<Table>),
+    Large(Boxed<Table>),
 }
 
 impl Default for Set {
@@ -166,7 +167,7 @@ impl Set {
     }
 
     fn enlarge_with(&mut self, member: &[u8]) {
-        let mut large = Self(Form::Large(Box::default()));
+        let mut large = Self(Form::Large(Boxed::default()));
         for member in self.iter().chain([member.into()]) {
             large.insert(&member);
         }

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use self::large::Large;
 use self::small::Small;
+use super::boxed::Boxed;
 use super::element::Element;
 
 /// Redis's limits for the small form, so that `OBJECT ENCODING` agrees.
@@ -26,7 +27,7 @@ pub struct SortedSet(Form);
 #[derive(Clone)]
 enum Form {
     Small(Small),
-    Large(Box<Large>),
+    Large(Boxed<Large>),
 }
 
 impl Default for SortedSet {
@@ -215,14 +216,14 @@ impl SortedSet {
             {
                 Form::Small(Small::of(&members.collect::<Vec<_>>()))
             } else {
-                Form::Large(Box::new(Large::of(members, len)))
+                Form::Large(Boxed::new(Large::of(members, len)))
             },
         )
     }
 
     #[cold]
     fn enlarge_with(&mut self, member: &[u8], score: f64) {
-        self.0 = Form::Large(Box::new(Large::of(self.iter(), self.len() + 1)));
+        self.0 = Form::Large(Boxed::new(Large::of(self.iter(), self.len() + 1)));
         self.insert(member, score);
     }
 

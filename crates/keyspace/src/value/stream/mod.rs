@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 
 use self::block::Block;
 pub use self::block::StreamEntry;
+use super::boxed::Boxed;
 
 /// An entry's ID: a time in milliseconds, and a number within it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +59,7 @@ pub enum Trim {
 
 /// A stream.
 #[derive(Clone, Default)]
-pub struct Stream(Box<Log>);
+pub struct Stream(Boxed<Log>);
 
 #[derive(Default)]
 struct Log {

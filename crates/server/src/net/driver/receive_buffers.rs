@@ -10,8 +10,10 @@ use io_uring::{IoUring, cqueue};
 
 /// The group that a receive names to use these buffers.
 pub const GROUP: u16 = 0;
-/// How many there are; a power of two.
+/// How many there can be; a power of two.
 pub const COUNT: u16 = 256;
+/// The kernel uses all that are offered in turn, so each costs memory even under a light load.
+const FIRST_COUNT: u16 = 16;
 /// Not a power of two, so that the buffers' first lines do not compete for the same cache sets.
 const BYTES: usize = (16 << 10) + 192;
 
@@ -27,10 +29,12 @@ struct Area {
 pub struct ReceiveBuffers {
     area: *mut Area,
     tail: u16,
+    /// How many buffers have ever been offered. The rest are untouched.
+    in_use: u16,
 }
 
 impl ReceiveBuffers {
-    /// Offers all buffers to `ring`.
+    /// Offers the first buffers to `ring`.
     pub fn register(ring: &IoUring) -> io::Result<Self> {
         // SAFETY: the layout is not empty.
         let area = unsafe { alloc_zeroed(Layout::new::<Area>()) }.cast::<Area>();
@@ -42,8 +46,12 @@ impl ReceiveBuffers {
             ring.submitter()
                 .register_buf_ring_with_flags(area as u64, COUNT, GROUP, 0)
         }?;
-        let mut buffers = Self { area, tail: 0 };
-        (0..COUNT).for_each(|id| buffers.offer(id));
+        let mut buffers = Self {
+            area,
+            tail: 0,
+            in_use: 0,
+        };
+        (0..FIRST_COUNT).for_each(|_| buffers.grow());
         Ok(buffers)
     }
 
@@ -59,10 +67,19 @@ impl ReceiveBuffers {
         Some(&buffer[..len])
     }
 
-    /// Offers the completion's buffer again, if it has one.
+    /// Offers the completion's buffer again, if it has one, or one more if it found none.
     pub fn release(&mut self, completion: cqueue::Entry) {
         if let Some(id) = cqueue::buffer_select(completion.flags()) {
             self.offer(id);
+        } else if completion.result() == -libc::ENOBUFS {
+            self.grow();
+        }
+    }
+
+    fn grow(&mut self) {
+        if self.in_use < COUNT {
+            self.offer(self.in_use);
+            self.in_use += 1;
         }
     }
 
