@@ -1,13 +1,14 @@
 //! Opening a journal after any kind of stop, checking one, and salvaging one.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::PathBuf;
 
-use super::record::Header;
+use super::record::{self, Header};
 use super::segment::{self, Heading, Segment};
 use super::survey::{Stop, Survey, Visit};
 use super::{Journal, Position};
-use crate::error::{Damage, Error, Result};
+use crate::error::{Damage, Error, Result, failed_to};
 use crate::folder::DataFolder;
 
 /// What [`Journal::check`] or [`Journal::salvage`] found.
@@ -178,19 +179,22 @@ fn examine(
         return Ok(report);
     }
 
+    for &(index, from, _) in &stretches {
+        check_filler_fits(from, survey.segments.get(index + 1))?;
+    }
     let changed: BTreeSet<usize> = stretches
         .iter()
         .map(|stretch| stretch.0)
-        .chain(bad_headings.clone())
+        .chain(bad_headings)
         .collect();
     for index in changed {
-        report
-            .originals
-            .push(folder.keep_original(&survey.segments[index].name)?);
-    }
-    for index in bad_headings {
-        survey.segments[index].write_heading(0)?;
-        survey.segments[index].file.sync()?;
+        let segment = &survey.segments[index];
+        report.originals.push(folder.keep_original(&segment.name)?);
+        // An emptied file may lack its heading only until it gets a filler.
+        if !matches!(survey.headings[index], Heading::Synced(_)) {
+            segment.write_heading(0)?;
+            segment.file.sync()?;
+        }
     }
     for (index, from, to) in stretches {
         fill(&survey.segments[index], from, to)?;
@@ -200,6 +204,16 @@ fn examine(
         folder.sync()?;
     }
     Ok(report)
+}
+
+/// Segments start between records, so only a file that was put there by hand can be in the way.
+fn check_filler_fits(from: Position, next: Option<&Segment>) -> Result<()> {
+    match next.filter(|next| next.start < from + record::HEADER_BYTES as u64) {
+        Some(stray) => Err(failed_to("salvage", &stray.file.path)(io::Error::other(
+            "its name places it inside a record, so it is no part of this journal; move it away",
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn fill(segment: &Segment, from: Position, to: Position) -> Result<()> {

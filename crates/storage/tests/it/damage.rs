@@ -109,3 +109,27 @@ fn a_missing_segment_is_reported_and_bridged() {
         assert!(journal.end() > records[54].0);
     }
 }
+
+#[test]
+fn one_salvage_mends_an_emptied_segment() {
+    for emptied in 0..4 {
+        let (disk, folder, names, records) = closed_journal(55);
+        disk.write(&names[emptied], b"");
+        assert!(matches!(open(&disk), Err(Error::Damaged { .. })));
+        Journal::salvage(&folder, "test", None).unwrap();
+        let (_, found) = open(&disk).unwrap();
+        assert!(found.len() > 30 && found.iter().all(|record| records.contains(record)));
+    }
+}
+
+#[test]
+fn salvage_names_a_stray_file_and_changes_nothing() {
+    let (disk, folder, names, records) = closed_journal(12);
+    let stray = "test-0000000000000001.journal";
+    disk.write(stray, b"");
+    let error = Journal::salvage(&folder, "test", None).unwrap_err();
+    assert!(error.to_string().contains(stray), "{error}");
+    folder.remove(stray).unwrap();
+    assert_eq!(folder.list().unwrap(), names);
+    assert_eq!(open(&disk).unwrap().1, records);
+}
