@@ -74,9 +74,10 @@ impl Vm {
                 ffi::lua_pushcfunction(state, open);
                 ffi::lua_call(state, 0, 0);
             }
-            ffi::lua_getglobal(state, c"pcall".as_ptr());
-            ffi::lua_pushcclosure(state, pcall, 1);
+            ffi::lua_pushcfunction(state, pcall);
             ffi::lua_setglobal(state, c"pcall".as_ptr());
+            ffi::lua_pushcfunction(state, xpcall);
+            ffi::lua_setglobal(state, c"xpcall".as_ptr());
             ffi::lua_pushvalue(state, ffi::LUA_GLOBALSINDEX);
             state
         };
@@ -264,20 +265,51 @@ fn push_error(stack: &mut Stack, raise: Raise) {
     };
 }
 
+/// Calls the function at `at` with all above it, and leaves in their place whether it succeeded,
+/// then its results or its error. Lua 5.1's own `pcall` and `xpcall` push that flag last, past the
+/// end of a frame that many results have filled.
+///
+/// # Safety
+/// The frame must have a value at `at` and two free slots. `handler` is zero, or below `at`.
+unsafe fn call_protected(state: *mut ffi::lua_State, at: Index, handler: Index) -> bool {
+    // SAFETY: as the caller promises; an error leaves just one value above the flag.
+    unsafe {
+        let arguments = ffi::lua_gettop(state) - at;
+        ffi::lua_pushboolean(state, 1);
+        ffi::lua_insert(state, at);
+        let succeeded = ffi::lua_pcall(state, arguments, ffi::LUA_MULTRET, handler) == ffi::LUA_OK;
+        if !succeeded {
+            ffi::lua_pushboolean(state, 0);
+            ffi::lua_replace(state, at);
+        }
+        succeeded
+    }
+}
+
 /// Lua's `pcall`, but for an error table it gives the text, as Redis's does.
 unsafe extern "C-unwind" fn pcall(state: *mut ffi::lua_State) -> c_int {
-    // SAFETY: the upvalue is Lua's `pcall`, which leaves just the status and the results.
+    // SAFETY: a new frame has twenty free slots, and the argument is checked.
     unsafe {
-        let count = ffi::lua_tocfunction(state, ffi::lua_upvalueindex(1))
-            .map_or(0, |original| original(state));
-        if ffi::lua_toboolean(state, 1) == 0 && ffi::lua_type(state, 2) == ffi::LUA_TTABLE {
+        ffi::luaL_checkany(state, 1);
+        if !call_protected(state, 1, 0) && ffi::lua_type(state, 2) == ffi::LUA_TTABLE {
             ffi::lua_getfield(state, 2, c"err".as_ptr());
             if ffi::lua_isstring(state, 3) != 0 {
                 ffi::lua_replace(state, 2);
             }
             ffi::lua_settop(state, 2);
         }
-        count
+        ffi::lua_gettop(state)
+    }
+}
+
+unsafe extern "C-unwind" fn xpcall(state: *mut ffi::lua_State) -> c_int {
+    // SAFETY: a new frame has twenty free slots, and both arguments are there.
+    unsafe {
+        ffi::luaL_checkany(state, 2);
+        ffi::lua_settop(state, 2);
+        ffi::lua_insert(state, 1);
+        call_protected(state, 2, 1);
+        ffi::lua_gettop(state) - 1
     }
 }
 
