@@ -18,6 +18,7 @@ pub fn all() -> Outcome {
     let redis = "--quiet --read-globals redis KEYS ARGV cjson cmsgpack bit struct --std lua51";
     check(command("luacheck", redis), "*.lua")?;
     run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo("fmt --manifest-path fuzz/Cargo.toml --check"))?;
     run(&mut cargo(
         "clippy --workspace --all-targets --all-features -- -D warnings",
     ))?;
