@@ -29,13 +29,15 @@ impl Session {
         self.gate.is_open &= !self.engine.scripts.is_busy();
         let mut batch = Batch::new();
         let mut consumed = 0;
-        self.relay.freshness.begin_input(input.len());
+        let mut horizon = self.relay.freshness.begin_input(input.len());
         while consumed < input.len() && self.wants_input() {
+            let end = std::mem::replace(&mut horizon, input.len());
             match self
                 .parser
-                .parse(&input[consumed..], self.is_authenticated, &mut batch)
+                .parse(&input[consumed..end], self.is_authenticated, &mut batch)
             {
-                Ok(0) => break,
+                Ok(0) if end < input.len() => {}
+Ok(0) => break,
                 Ok(covered) => match self.serve_batch(&batch, consumed) {
                     ControlFlow::Continue(()) => consumed += covered,
                     ControlFlow::Break(served) => {

@@ -73,7 +73,7 @@ impl Turn<'_> {
             .gates
             .set_trusted_mark(index, is_trusted.then(|| shard.epoch.trusted()));
         self.state.to_wake.append(&mut shard.barrier_waiters);
-        shard.phase = phase;
+        (shard.phase, shard.barrier_sent_at) = (phase, None);
         self.state.route_version += 1;
         match phase {
             Phase::Recovering => self.state.replay.start_over(self.now),

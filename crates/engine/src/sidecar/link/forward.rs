@@ -299,10 +299,10 @@ impl Turn<'_> {
         shard: usize,
         client: &std::sync::Arc<crate::clients::Client>,
     ) {
-        self.state.shards[shard]
-            .barrier_waiters
-            .push(client.clone());
-        self.state.connections.wants_barrier = true;
+        let shard = &mut self.state.shards[shard];
+        shard.barrier_waiters.push(client.clone());
+        // Reads gather while a barrier is out. With a distant upstream one more goes each millisecond.
+        self.state.connections.wants_barrier |= shard.barrier_sent_at != Some(self.now);
     }
 
     /// One `PING` serves all the reads that wait.
@@ -313,7 +313,8 @@ impl Turn<'_> {
         for index in 0..self.state.shards.len() {
             let shard = &mut self.state.shards[index];
             if shard.phase.is_up() && !shard.barrier_waiters.is_empty() {
-                let expect = Expect::Barrier(
+                shard.barrier_sent_at = Some(self.now);
+let expect = Expect::Barrier(
                     self.sidecar.gates.begin_barrier(),
                     std::mem::take(&mut shard.barrier_waiters),
                 );

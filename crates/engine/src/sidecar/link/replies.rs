@@ -166,6 +166,8 @@ impl Turn<'_> {
                 .for_each(|(to, held)| self.answer(&to, |reply| reply.raw(held.as_bytes()))),
             Expect::Barrier(ticket, mut waiters) => {
                 self.sidecar.gates.end_barrier(shard, ticket);
+self.state.shards[shard].barrier_sent_at = None;
+self.state.connections.wants_barrier |= !self.state.shards[shard].barrier_waiters.is_empty();
                 self.state.to_wake.append(&mut waiters);
             }
             Expect::Subscribed(to) => {

@@ -76,6 +76,8 @@ pub(in crate::sidecar) struct Shard {
     pub rights: Rights,
     /// What to add to this node's time to get the upstream's.
     pub clock_offset: Millis,
+    /// When the last barrier was sent, until one is answered.
+    pub barrier_sent_at: Option<Millis>,
     pub barrier_waiters: Vec<Arc<Client>>,
     /// Private connections that no session uses, each with the time since when.
     pub idle: Vec<(ConnectionId, Millis)>,
@@ -102,7 +104,8 @@ impl Shard {
             epoch,
             rights: Rights::default(),
             clock_offset: 0,
-            barrier_waiters: Vec::new(),
+            barrier_sent_at: None,
+barrier_waiters: Vec::new(),
             idle: Vec::new(),
             mirror: Mirror::default(),
         }

@@ -21,12 +21,19 @@ pub(crate) struct Freshness {
     ticket: u64,
     /// What had arrived when the ticket was taken.
     ticket_covers: u64,
+/// The last input had to wait for a barrier.
+has_waited: bool,
 }
 
 impl Freshness {
+    /// Returns how much of the input to parse at first. New input that will most likely wait at its
+    /// first request, and be parsed again afterwards, is worth only a glance.
     #[inline]
-    pub fn begin_input(&mut self, length: usize) {
+    pub fn begin_input(&mut self, length: usize) -> usize {
+        const GLANCE_BYTES: usize = 96;
         self.arrived = self.consumed + length as u64;
+        let will_wait = self.consumed >= self.ticket_covers && std::mem::take(&mut self.has_waited);
+        if will_wait { length.min(GLANCE_BYTES) } else { length }
     }
 
     #[inline]
@@ -102,6 +109,7 @@ impl Session {
 
     #[inline(never)]
     fn await_barrier(&mut self, shard: usize) -> Flow {
+self.relay.freshness.has_waited = true;
         self.engine.turn(|turn| {
             if turn.state.shards[shard].phase.is_up() {
                 turn.request_barrier(shard, &self.client);
