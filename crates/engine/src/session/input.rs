@@ -37,7 +37,7 @@ impl Session {
                 .parse(&input[consumed..end], self.is_authenticated, &mut batch)
             {
                 Ok(0) if end < input.len() => {}
-Ok(0) => break,
+                Ok(0) => break,
                 Ok(covered) => match self.serve_batch(&batch, consumed) {
                     ControlFlow::Continue(()) => consumed += covered,
                     ControlFlow::Break(served) => {

@@ -80,6 +80,11 @@ pub(in crate::sidecar) struct Connection {
     pub last_tracked: Option<Job>,
     /// The first error among the replies that lead up to an answer.
     pub early_error: Option<Vec<u8>>,
+    /// The upstream has said that it cannot serve. The link is kept until each job has its reply,
+    /// which tells whether it ran.
+    pub ailment: Option<String>,
+    /// The jobs whose replies came since then, each with whether it may have run.
+    pub unserved: Vec<(Job, bool)>,
 }
 
 impl Connection {
@@ -155,6 +160,8 @@ impl Connections {
             own_invalidation: None,
             last_tracked: None,
             early_error: None,
+            ailment: None,
+            unserved: Vec::new(),
         };
         self.open.insert(self.last_id, connection);
         self.actions.push(LinkAction::Connect {

@@ -314,7 +314,7 @@ impl Turn<'_> {
             let shard = &mut self.state.shards[index];
             if shard.phase.is_up() && !shard.barrier_waiters.is_empty() {
                 shard.barrier_sent_at = Some(self.now);
-let expect = Expect::Barrier(
+                let expect = Expect::Barrier(
                     self.sidecar.gates.begin_barrier(),
                     std::mem::take(&mut shard.barrier_waiters),
                 );

@@ -228,6 +228,7 @@ impl Turn<'_> {
             Role::Mirror => shard.mirror.lose_connection(shard.link.is_some(), self.now),
             Role::Shared | Role::Private => {}
         }
+        orphans.extend(connection.unserved);
         for expect in connection.expected {
             match expect {
                 Expect::Answer(job, _) => orphans.push((job, true)),
@@ -247,18 +248,21 @@ impl Turn<'_> {
         }
     }
 
-    pub(in crate::sidecar) fn break_link(&mut self, index: usize, trouble: Trouble, cause: &str) {
-        self.break_link_after(index, trouble, cause, None);
+    /// Notes an error that says that the upstream cannot serve, and breaks the link when it is time.
+    pub(super) fn note_ailment(&mut self, id: ConnectionId, error: Option<&[u8]>) {
+        let Some(connection) = self.state.connections.get(id) else {
+            return;
+        };
+        let words = |error| format!("the upstream said: {}", String::from_utf8_lossy(error));
+        connection.ailment = connection.ailment.take().or(error.map(words));
+        let (index, is_settled) = (connection.shard, connection.jobs().next().is_none());
+        if let Some(cause) = connection.ailment.take_if(|_| is_settled) {
+            self.break_link(index, Trouble::Outage, &cause);
+        }
     }
 
-    /// Gives up all connections to a shard. `refused` is a job that the upstream said it did not run.
-    pub(super) fn break_link_after(
-        &mut self,
-        index: usize,
-        trouble: Trouble,
-        cause: &str,
-        refused: Option<Job>,
-    ) {
+    /// Gives up all connections to a shard.
+    pub(in crate::sidecar) fn break_link(&mut self, index: usize, trouble: Trouble, cause: &str) {
         let shard = &mut self.state.shards[index];
         let (was_up, is_news) = (shard.phase.is_up(), shard.cause != cause);
         (shard.link, shard.handshake, shard.cause) = (None, None, cause.to_owned());
@@ -279,7 +283,7 @@ impl Turn<'_> {
         {
             tracing::error!("cannot use the upstream {}: {cause}", self.state.upstream);
         }
-        let mut orphans: Vec<_> = refused.into_iter().map(|job| (job, false)).collect();
+        let mut orphans = Vec::new();
         for id in self
             .state
             .connections

@@ -5,7 +5,7 @@ use holdover_resp::{Frame, FrameScanner, Reply};
 
 use super::ConnectionId;
 use super::connection::{Bonus, Expect, Role};
-use super::health::{Trouble, is_unavailable};
+use super::health::is_unavailable;
 use crate::sidecar::job::{Job, JobKind, Step};
 use crate::sidecar::state::Turn;
 use crate::sidecar::translate::translate;
@@ -166,8 +166,9 @@ impl Turn<'_> {
                 .for_each(|(to, held)| self.answer(&to, |reply| reply.raw(held.as_bytes()))),
             Expect::Barrier(ticket, mut waiters) => {
                 self.sidecar.gates.end_barrier(shard, ticket);
-self.state.shards[shard].barrier_sent_at = None;
-self.state.connections.wants_barrier |= !self.state.shards[shard].barrier_waiters.is_empty();
+                self.state.shards[shard].barrier_sent_at = None;
+                self.state.connections.wants_barrier |=
+                    !self.state.shards[shard].barrier_waiters.is_empty();
                 self.state.to_wake.append(&mut waiters);
             }
             Expect::Subscribed(to) => {
@@ -190,14 +191,8 @@ self.state.connections.wants_barrier |= !self.state.shards[shard].barrier_waiter
             Expect::Replay(lane) => self.take_replay_outcome(lane, &parse(reply)),
             Expect::MirrorScan => return self.take_mirror_scan(shard, &parse(reply)),
         }
-        if let Some(error) =
-            error.filter(|error| is_unavailable(error) && self.state.connections.get(id).is_some())
-        {
-            self.break_link(
-                shard,
-                Trouble::Outage,
-                &format!("the upstream said: {}", String::from_utf8_lossy(error)),
-            );
+        if error.is_some_and(is_unavailable) {
+            self.note_ailment(id, error);
         }
     }
 
@@ -218,23 +213,24 @@ self.state.connections.wants_barrier |= !self.state.shards[shard].barrier_waiter
             matches!(connection.role, Role::Shared),
         );
         let (mut reply, mut ttl_after) = (reply, None);
-        if let Some(error) = error_text(reply) {
-            // An error while queueing is the cause of the one that `EXEC` gives.
+        // An error while queueing is the cause of the one that `EXEC` gives.
+        let cause = error_text(reply).map(|error| {
             let cause = early_error.as_deref().and_then(error_text).unwrap_or(error);
-            let cause = cause
+            cause
                 .strip_prefix(b"EXECABORT Transaction discarded because of: ")
-                .unwrap_or(cause);
-            let may_be_own = early_error.is_none() && job.steps().iter().any(Step::is_script);
-            if is_unavailable(cause) && !may_be_own {
-                let cause = format!("the upstream said: {}", String::from_utf8_lossy(cause));
-                return self.break_link_after(shard, Trouble::Outage, &cause, Some(job));
-            }
-            if let Some(redirection) = self
-                .redirection(cause)
-                .filter(|_| job.redirections < u8::MAX)
-            {
-                return self.follow(id, job, redirection);
-            }
+                .unwrap_or(cause)
+        });
+        let may_be_own = || early_error.is_none() && job.steps().iter().any(Step::is_script);
+        let ailment = cause.filter(|cause| is_unavailable(cause) && !may_be_own());
+        if ailment.is_some() || connection.ailment.is_some() {
+            connection.unserved.push((job, ailment.is_none()));
+            return self.note_ailment(id, ailment);
+        }
+        if let Some(redirection) = cause
+            .and_then(|cause| self.redirection(cause))
+            .filter(|_| job.redirections < u8::MAX)
+        {
+            return self.follow(id, job, redirection);
         }
         if let Bonus::Wrapped(_) = bonus {
             let unwrapped = unwrap(reply);

@@ -105,7 +105,7 @@ impl Shard {
             rights: Rights::default(),
             clock_offset: 0,
             barrier_sent_at: None,
-barrier_waiters: Vec::new(),
+            barrier_waiters: Vec::new(),
             idle: Vec::new(),
             mirror: Mirror::default(),
         }

@@ -62,6 +62,7 @@ impl Turn<'_> {
             .enumerate()
             .map(|(index, step)| (self.judge_step(step), index));
         verdicts
+            .rev()
             .filter(|(verdict, _)| *verdict != Verdict::Answered)
             .max_by_key(|(verdict, _)| *verdict)
             .unwrap_or((Verdict::Answered, 0))

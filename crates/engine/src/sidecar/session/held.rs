@@ -21,8 +21,8 @@ pub(crate) struct Freshness {
     ticket: u64,
     /// What had arrived when the ticket was taken.
     ticket_covers: u64,
-/// The last input had to wait for a barrier.
-has_waited: bool,
+    /// The last input had to wait for a barrier.
+    has_waited: bool,
 }
 
 impl Freshness {
@@ -33,7 +33,11 @@ impl Freshness {
         const GLANCE_BYTES: usize = 96;
         self.arrived = self.consumed + length as u64;
         let will_wait = self.consumed >= self.ticket_covers && std::mem::take(&mut self.has_waited);
-        if will_wait { length.min(GLANCE_BYTES) } else { length }
+        if will_wait {
+            length.min(GLANCE_BYTES)
+        } else {
+            length
+        }
     }
 
     #[inline]
@@ -109,7 +113,7 @@ impl Session {
 
     #[inline(never)]
     fn await_barrier(&mut self, shard: usize) -> Flow {
-self.relay.freshness.has_waited = true;
+        self.relay.freshness.has_waited = true;
         self.engine.turn(|turn| {
             if turn.state.shards[shard].phase.is_up() {
                 turn.request_barrier(shard, &self.client);

@@ -263,12 +263,15 @@ fn an_upstream_that_says_it_cannot_serve_is_an_outage() {
     .enumerate()
     {
         direct.run(harm);
-        assert_eq!(node.run(&format!("RPUSH list {index}")), 1);
+        let pushes = node
+            .client
+            .run_all(&[format!("RPUSH list {index}"), format!("RPUSH list {index}")]);
+        assert!(pushes[0] == 1 && pushes[1] == 2, "{pushes:?}");
         node.holdover.wait_for_mode("fallback");
         direct.run(mend);
         node.holdover.wait_for_recovery();
     }
-    assert_eq!(direct.run("LRANGE list 0 -1").texts(), ["0", "1"]);
+    assert_eq!(direct.run("LRANGE list 0 -1").texts(), ["0", "0", "1", "1"]);
 }
 
 #[test]
