@@ -34,17 +34,19 @@ fn main() -> ExitCode {
     }
 }
 
-/// The workspace's default members leave out the benchmark, and so its heavy peers.
+/// The benchmark is left out, and with it its heavy peers.
+const TEST: &str = "test --workspace --exclude holdover-bench --all-features";
+
 fn test(args: &[String]) -> Outcome {
     install::servers()?;
     install::packages()?;
-    run(cargo("test --all-features --no-fail-fast").args(args))
+    run(cargo(TEST).arg("--no-fail-fast").args(args))
 }
 
 fn page() -> Outcome {
     install::servers()?;
     install::CHROMIUM.ensure()?;
-    run(&mut cargo("test --all-features --test page"))
+    run(cargo(TEST).args(["--test", "page"]))
 }
 
 fn bench(args: &[String]) -> Outcome {
