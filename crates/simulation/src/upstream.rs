@@ -173,7 +173,9 @@ impl<'p> Upstream<'p> {
                     .exchange(stand_in.as_ref().unwrap_or(&request), self.clock.now())
                     .unwrap_or_default(),
             );
-            output.append(&mut caller.withheld);
+            if words != [b"PING"] {
+                output.append(&mut caller.withheld);
+            }
             if is_replay {
                 let moment = history.moment();
                 history.replays.push((wire.node, moment));

@@ -1,7 +1,7 @@
 //! Writes are applied once, and nothing vanishes without a record.
 
 use holdover_engine::Mode;
-use holdover_engine::sidecar::Reason;
+use holdover_engine::sidecar::{Loser, Reason};
 
 use super::Story;
 use crate::history::{Act, Operation, Outcome, Token};
@@ -94,13 +94,17 @@ impl Story<'_> {
                         || !(write.is_live() || write.ran_in(Mode::Fallback))
                 })
             };
+            // A write that builds on one that lost finds another value than it expects.
+            let follows_a_loss = self.conflicts.iter().any(|(_, earlier)| {
+                earlier.number < conflict.number && earlier.loser == Loser::ThisNode
+            });
             let has_cause = match conflict.reason {
                 Reason::InDoubt => has_lost_markers,
                 Reason::Changed
                 | Reason::Deleted
                 | Reason::Superseded
                 | Reason::Missing
-                | Reason::Reused => has_lost_markers || may_have_rival(),
+                | Reason::Reused => has_lost_markers || follows_a_loss || may_have_rival(),
                 Reason::Existed | Reason::Transaction | Reason::Overwritten => true,
                 Reason::Rejected => false,
             };
