@@ -27,11 +27,12 @@ pub(super) struct Chunks {
     owned_bytes: usize,
 }
 
-/// A chunk stops growing at a power of two, since other sizes leave part of each of the
-/// allocator's pages unused.
+/// A chunk stops growing at 7 KiB, or a half or a quarter of that, and so on. These sizes fill the
+/// allocator's 64 KiB pages, where one of 8 KiB loses an eighth to the page's header.
 #[inline]
 fn may_grow(entries: &Packed) -> bool {
-    entries.len() < FULL_CHUNK_LEN / 2 || !entries.heap_bytes().is_power_of_two()
+    let bytes = entries.heap_bytes();
+    !bytes.is_multiple_of(7) || (entries.len() < FULL_CHUNK_LEN / 2 && bytes < 7 << 10)
 }
 
 #[inline]
