@@ -49,6 +49,7 @@ impl World<'_> {
         };
         self.history
             .note(|| format!("FAULT {fault:?} until {until}, for n{one} or nodes {some:?}"));
+        self.faults_until = self.faults_until.max(until);
         match fault {
             Fault::Cut => {
                 for node in some {
@@ -69,7 +70,6 @@ impl World<'_> {
                 }
             }
             Fault::Drill => {
-                self.drills_until = self.drills_until.max(until);
                 _ = self.nodes[one]
                     .engine()
                     .map(|engine| engine.drill(Duration::from_millis(span as u64)))

@@ -21,8 +21,8 @@ pub struct World<'a> {
     pub nodes: Vec<Node<'a>>,
     /// A client of the upstream itself, which is never cut off.
     pub direct: Option<Client>,
-    /// When the last drill ends. A node may take a tick to show that one has begun.
-    pub drills_until: Millis,
+    /// When the last fault ends. Until a node notices one, all may seem well.
+    pub faults_until: Millis,
 }
 
 impl<'a> World<'a> {
@@ -35,7 +35,7 @@ impl<'a> World<'a> {
                 .map(|index| Node::new(plan, index))
                 .collect(),
             direct: None,
-            drills_until: 0,
+            faults_until: 0,
             history,
         }
     }
@@ -135,7 +135,7 @@ impl<'a> World<'a> {
             let is_well = |node: &Node| {
                 node.rests_until <= self.history.now && node.is_normal() && !node.owes_replies()
             };
-            let is_well = self.history.now >= self.drills_until
+            let is_well = self.history.now >= self.faults_until
                 && self.network.is_quiet()
                 && self.nodes.iter().all(is_well);
             // The upstream may send an invalidation one step after its cause.

@@ -90,7 +90,17 @@ impl Turn<'_> {
             return Route::Upstream(shard);
         }
         if self.state.replay.is_stalled(self.now, self.state.timeout) {
-            return Route::Here;
+            // A value that is made here would lack a write that the upstream has yet to acknowledge.
+            let is_awaited = |step: &Step| {
+                step.keys().any(|key| {
+                    !backlog.is_pending(step.db, key) && self.is_being_written(step.db, key)
+                })
+            };
+            return if steps.iter().any(is_awaited) {
+                Route::Wait
+            } else {
+                Route::Here
+            };
         }
         let may_run_here = !is_opaque
             && pending().all(|is_pending| is_pending)
@@ -105,6 +115,19 @@ impl Turn<'_> {
         } else {
             Route::Wait
         }
+    }
+
+    /// Whether a write to a key has been sent upstream and not yet answered.
+    fn is_being_written(&self, db: usize, key: &[u8]) -> bool {
+        let writes_key =
+            |step: &Step| step.db == db && step.writes() && step.keys().any(|other| other == key);
+        let is_writer =
+            |job: &Job| job.kind != JobKind::Blocking && job.steps().iter().any(writes_key);
+        !self
+            .state
+            .connections
+            .find(|connection| connection.jobs().any(is_writer))
+            .is_empty()
     }
 
     /// Sends a job on its way, or gives it back if it must wait.

@@ -21,6 +21,10 @@ fn seeds_that_once_failed_pass() {
             1112,
             "a write that has run is refused, since one before it made its key unknown",
         ),
+        (
+            10890,
+            "replay is stalled, and a key is edited here while a write to it is in flight",
+        ),
         (6562, "a watching session's set arrives after a delete"),
         (
             2198,
