@@ -27,6 +27,8 @@ pub(in crate::sidecar) struct Fill {
     fetch: Fetch,
     /// It comes over the mirror's connection, so the shared one does not track it.
     pub is_mirrored: bool,
+    /// Its reply may be older than a write that this node has acknowledged.
+    pub is_spoiled: bool,
 }
 
 /// What the upstream has under a key.
@@ -101,6 +103,7 @@ impl Turn<'_> {
             sent_at: self.now,
             fetch,
             is_mirrored: false,
+            is_spoiled: false,
         };
         if fetch == Fetch::Text {
             let link = self.link(shard);
@@ -132,6 +135,7 @@ impl Turn<'_> {
                 sent_at: self.now,
                 fetch: Fetch::Any,
                 is_mirrored: true,
+                is_spoiled: false,
             },
         );
     }
@@ -163,6 +167,9 @@ impl Turn<'_> {
         ttl: Option<i64>,
         reply: &Frame,
     ) {
+        if fill.is_spoiled {
+            return self.abandon_fill(fill);
+        }
         if fill.fetch == Fetch::Text {
             return self.install_text(shard, (fill.db, &fill.key), fill.sent_at, ttl, reply);
         }

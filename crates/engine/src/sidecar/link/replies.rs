@@ -268,13 +268,12 @@ impl Turn<'_> {
         let follows_on_link =
             !is_shared && job.kind != JobKind::Watch && self.state.shards[shard].phase.is_up();
         if follows_on_link {
+            self.spoil_fetches(shard, &steps);
             self.fetch_keys(shard, &steps);
         }
-        // A fetch that is under way on the link may be older than a write made beside it.
-        let may_be_undone = follows_on_link
-            && self.sidecar.policies.has_relaxed()
-            && steps.iter().any(Step::writes);
-        if bonus == Bonus::HeldBack || may_be_undone {
+        let has_relaxed_writes =
+            self.sidecar.policies.has_relaxed() && steps.iter().any(Step::writes);
+        if bonus == Bonus::HeldBack || (follows_on_link && has_relaxed_writes) {
             let mut held = Reply::new(job.reply_to.protocol());
             translate(reply, &job, &steps, &mut held);
             drop(steps);
@@ -292,6 +291,26 @@ impl Turn<'_> {
             .filter(|_| may_read_own_write)
         {
             connection.last_tracked = Some(job);
+        }
+    }
+
+    /// A fetch that is under way on the link may be older than a write made beside it.
+    fn spoil_fetches(&mut self, shard: usize, steps: &[Step]) {
+        let written: Vec<_> = steps
+            .iter()
+            .filter(|step| step.writes())
+            .flat_map(Step::keys)
+            .collect();
+        for expect in &mut self.link(shard).expected {
+            match expect {
+                Expect::Fill(fill) if written.contains(&&fill.key[..]) => fill.is_spoiled = true,
+                Expect::Answer(job, bonus @ Bonus::Fills(_))
+                    if written.contains(&job.steps()[0].args[1]) =>
+                {
+                    *bonus = Bonus::None
+                }
+                _ => {}
+            }
         }
     }
 

@@ -173,13 +173,17 @@ impl ConflictLog {
         self.journal.append_unchecked(&[&encode(&conflict)]);
     }
 
-    /// Hands what was written to the operating system, and drops the oldest past the limit.
-    pub(super) fn commit(&mut self) -> holdover_storage::Result<()> {
+    /// Hands what was written to the operating system or the disk, and drops the oldest past the limit.
+    pub(super) fn commit(&mut self, syncs: bool) -> holdover_storage::Result<()> {
         if self.journal.disk_bytes() > MOST_BYTES {
             self.journal
                 .discard_before(self.journal.end() - MOST_BYTES * 15 / 16)?;
         }
-        self.journal.commit()
+        if syncs {
+            self.journal.sync()
+        } else {
+            self.journal.commit()
+        }
     }
 
     /// The cursor is the last number seen, which holds across a rewrite. After a crash in a rewrite

@@ -202,14 +202,15 @@ end
 ---@return string?
 local function judge_set(change, kind, text, is_seen)
   local rival, written_at = rival_of(change)
-  if change.act == SET_TEXT and text == change.text and not change.has_expired then
-    return nil
-  elseif change.seen == GUESSED and kind ~= 'none' then
-    return 'existed'
-  elseif rival == 'd' then
+  if rival == 'd' then
     return 'deleted'
   elseif rival == 'l' or (rival and written_at >= struct.unpack('>I6', change.stamp, 8)) then
     return 'superseded'
+  elseif change.act == SET_TEXT and text == change.text and not change.has_expired then
+    -- It is this very write, which was on its way when the link broke.
+    return nil
+  elseif change.seen == GUESSED and kind ~= 'none' then
+    return 'existed'
   elseif rival or is_seen or change.seen <= GUESSED or change.has_restarted then
     return nil
   elseif kind == 'none' then

@@ -12,6 +12,7 @@ use holdover_storage::Reader;
 use super::SidecarError;
 use super::batch::{Batch, weight};
 use super::record::{Act, Lane, Record, Writes, decode};
+use crate::settings::Fsync;
 use crate::sidecar::link::{Expect, Phase};
 use crate::sidecar::state::Turn;
 
@@ -366,7 +367,8 @@ impl Turn<'_> {
 
     fn end_round(&mut self, round: Round) {
         if !round.applied.is_empty() {
-            if let Err(error) = self.sidecar.conflicts.lock().commit() {
+            let syncs = self.engine.settings().appendfsync == Fsync::Always;
+            if let Err(error) = self.sidecar.conflicts.lock().commit(syncs) {
                 tracing::error!("conflicts could not be written to disk: {error}");
             }
             self.state
