@@ -61,6 +61,7 @@ impl Keyspace {
             .unwrap_or(Millis::MAX);
         stripe.has_news = true;
         report(&mut view);
+        view.hand_over();
         true
     }
 }

@@ -197,6 +197,10 @@ fn maintain(engine: &Engine, alarms: &Alarms, stop: &Stop) {
         let until_alarm = alarms
             .ring(now)
             .map_or(rest, |next| Duration::from_millis(next.abs_diff(now)));
+        if rest.is_zero() {
+            // Clients that share this core go before the next slice.
+            std::thread::yield_now();
+        }
         stop.sleep(rest.min(until_alarm));
     }
 }

@@ -326,6 +326,13 @@ impl<'k> View<'k> {
         self.stripe(spot).shrink(db, spot.slot, hasher);
     }
 
+    /// Unlocks so that a thread that waits goes next. Background work that locks again at once would
+    /// otherwise keep a stripe until it had finished with it.
+    pub(crate) fn hand_over(mut self) {
+        self.publish();
+        self.guards.drain(..).for_each(MutexGuard::unlock_fair);
+    }
+
     fn publish(&mut self) {
         for (number, stripe) in self.stripes.numbers().zip(&mut self.guards) {
             if stripe.has_news {
