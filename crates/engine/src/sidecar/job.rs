@@ -32,6 +32,8 @@ pub(super) struct Job {
     /// The shard that it is for, if it names no key.
     pub shard: Option<usize>,
     pub redirections: u8,
+    /// It was on its way when the link broke, so the upstream may have run it, or yet run it late.
+    pub was_in_flight: bool,
 }
 
 /// One command of a job.

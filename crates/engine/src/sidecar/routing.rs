@@ -218,7 +218,10 @@ impl Turn<'_> {
     }
 
     /// Settles jobs whose connection is gone, each with whether the upstream may have run it.
-    pub fn adopt(&mut self, orphans: Vec<(Job, bool)>) {
+    pub fn adopt(&mut self, mut orphans: Vec<(Job, bool)>) {
+        for (job, may_have_run) in &mut orphans {
+            job.was_in_flight |= *may_have_run;
+        }
         for (job, may_have_run) in &orphans {
             if *may_have_run && !self.can_repeat(job) {
                 self.forget_written(&job.steps());

@@ -9,8 +9,10 @@ use std::{
     task::Wake,
 };
 
+use holdover_engine::sidecar::Link;
 use holdover_engine::{Clock, Engine, Millis, Peer, Refusal, Session, Settings};
 use holdover_resp::{FrameScanner, encode_command, split_words};
+use holdover_storage::{DataFolder, FakeDisk};
 use holdover_testkit::Value;
 
 pub const START: Millis = 1_700_000_000_000;
@@ -39,10 +41,16 @@ impl Rig {
 
     pub fn with(settings: Settings) -> Self {
         let clock = Clock::manual(START);
-        Self {
-            engine: Engine::open(settings, clock.clone(), None).unwrap(),
-            clock,
+        let folder = settings
+            .upstream
+            .is_some()
+            .then(|| DataFolder::in_memory(FakeDisk::default()));
+        let engine = Engine::open(settings, clock.clone(), folder).unwrap();
+        // An upstream is never reached here.
+        if let Some(link) = Link::new(engine.clone(), std::task::Waker::noop().clone()) {
+            link.handle_primary_changed();
         }
+        Self { engine, clock }
     }
 
     pub fn caller(&self) -> Caller {

@@ -228,11 +228,18 @@ impl Backlog {
     }
 
     /// Journals changes that have been made here.
-    pub(super) fn append(&mut self, changes: Vec<Change>, time: Millis, cut_at: Millis) {
+    pub(super) fn append(
+        &mut self,
+        changes: Vec<Change>,
+        time: Millis,
+        cut_at: Millis,
+        was_in_flight: bool,
+    ) {
         let record = Record::Writes(Writes {
             sequence: self.next_sequence,
             time,
             cut_at,
+            was_in_flight,
             changes,
         });
         self.next_sequence += 1;

@@ -141,10 +141,13 @@ impl Batch {
             .filter(|_| restores)
             .map(build)
             .unwrap_or_default();
+        let expired_digest;
         let (act, text, commands): (u8, &[u8], _) = match &change.act {
-            Act::Set(Image::Text(text)) => {
-                (0, if has_passed(deadline) { b"" } else { text }, Vec::new())
+            Act::Set(Image::Text(text)) if has_passed(deadline) => {
+                expired_digest = Sha::of(text);
+                (0, expired_digest.as_bytes(), Vec::new())
             }
+            Act::Set(Image::Text(text)) => (0, text, Vec::new()),
             Act::Set(image) => (1, b"", build(image)),
             Act::Refill(image) => (2, b"", build(image)),
             Act::Delete => (3, b"", Vec::new()),
@@ -181,7 +184,11 @@ impl Batch {
         };
         let times = [time(before.deadline), time(Some(writes.cut_at))];
         let details = [index, length(&base)].map(|count| (count as u32).to_le_bytes());
-        let flags = [has_restarted.into(), has_passed(before.deadline).into()];
+        let flags = [
+            has_restarted.into(),
+            has_passed(before.deadline).into(),
+            writes.was_in_flight.into(),
+        ];
         self.push(
             &[
                 head[0],

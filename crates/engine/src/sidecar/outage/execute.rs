@@ -135,7 +135,7 @@ impl Turn<'_> {
             ..
         } = execution;
         let is_guess = recorder.has_guessed;
-        if recorder.finish(turn, &mut view) {
+        if recorder.finish(turn, &mut view, job.was_in_flight) {
             turn.state
                 .to_wake
                 .extend(std::mem::take(&mut turn.state.awaiting_writes).into_values());

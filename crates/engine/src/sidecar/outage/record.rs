@@ -87,6 +87,8 @@ pub(super) struct Writes<'a> {
     pub time: Millis,
     /// When this node stopped hearing of other nodes' writes.
     pub cut_at: Millis,
+    /// The command had also been sent upstream, where it may have run late, with its TTL counted from then.
+    pub was_in_flight: bool,
     #[serde(borrow)]
     pub changes: Vec<Change<'a>>,
 }

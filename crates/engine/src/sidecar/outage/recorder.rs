@@ -365,7 +365,7 @@ impl Recorder {
     }
 
     /// Journals the job's changes as one record. False if it made none.
-    pub fn finish(mut self, turn: &mut Turn, view: &mut View) -> bool {
+    pub fn finish(mut self, turn: &mut Turn, view: &mut View, was_in_flight: bool) -> bool {
         for ((db, key), touched) in &self.touched {
             view.select(*db);
             let change = &mut self.changes[touched.change];
@@ -384,7 +384,7 @@ impl Recorder {
         if has_changes {
             turn.state
                 .backlog
-                .append(self.changes, view.now(), turn.state.cut_at);
+                .append(self.changes, view.now(), turn.state.cut_at, was_in_flight);
         }
         has_changes
     }

@@ -48,7 +48,7 @@ impl Turn<'_> {
             };
             self.state
                 .backlog
-                .append(vec![change], self.now, self.state.cut_at);
+                .append(vec![change], self.now, self.state.cut_at, false);
             view.set_mark(key, OWN);
         }
     }

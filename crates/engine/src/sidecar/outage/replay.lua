@@ -5,7 +5,7 @@
 -- KEYS[1] is the marker. ARGV has eight fixed arguments, then for each change:
 --   1 a packed header, followed by the digest of what the node had seen
 --   2 the key
---   3 the text to set
+--   3 the text to set, or its SHA-1 if it has expired
 --   4 the deadline, or ''
 --   5 the key's stamp field
 --   6 the stamp to leave
@@ -40,6 +40,7 @@ local length_commands = { hash = 'HLEN', list = 'LLEN', set = 'SCARD', zset = 'Z
 ---@field has_restarted boolean
 ---@field old_deadline number
 ---@field old_deadline_passed boolean
+---@field was_in_flight boolean
 ---@field cut_at number
 ---@field digest string
 ---@field key string
@@ -194,6 +195,20 @@ local function record_overwritten(change, kind, text)
   conflicts[#conflicts + 1] = { change.sequence, change.index, 'overwritten', kind, kept, length, deadline }
 end
 
+--- Whether the upstream has the very text to be set. Once that has expired, an equal one is taken for
+--- another client's, unless the write was on its way when the link broke.
+---@param change Change
+---@param text string?
+---@return boolean
+local function has_same_text(change, text)
+  if change.act ~= SET_TEXT or not text then
+    return false
+  elseif change.has_expired then
+    return change.was_in_flight and redis.sha1hex(text) == change.text
+  end
+  return text == change.text
+end
+
 --- Why a set loses, if it does.
 ---@param change Change
 ---@param kind string
@@ -206,8 +221,7 @@ local function judge_set(change, kind, text, is_seen)
     return 'deleted'
   elseif rival == 'l' or (rival and written_at >= struct.unpack('>I6', change.stamp, 8)) then
     return 'superseded'
-  elseif change.act == SET_TEXT and text == change.text and not change.has_expired then
-    -- It is this very write, which was on its way when the link broke.
+  elseif has_same_text(change, text) then
     return nil
   elseif change.seen == GUESSED and kind ~= 'none' then
     return 'existed'
@@ -249,7 +263,7 @@ local function judge(change)
     local has_next_holder = change.old_deadline_passed and change.seen > ABSENT and kind ~= 'none' and not is_seen
     return has_next_holder and 'reused' or nil, kind, text, is_seen
   end
-  return judge_set(change, kind, text, is_seen), kind, text, is_seen or text == change.text
+  return judge_set(change, kind, text, is_seen), kind, text, is_seen or has_same_text(change, text)
 end
 
 ---@param from integer
@@ -275,6 +289,7 @@ local function move_deadline(change)
   local theirs = call('PEXPIRETIME', change.key)
   theirs = theirs == -1 and math.huge or theirs
   local is_unchanged = change.seen <= GUESSED
+    or change.was_in_flight
     or theirs == change.old_deadline
     or math.abs(theirs - change.old_deadline) <= DEADLINE_SLACK
   if change.deadline == '' then
@@ -338,14 +353,14 @@ end
 local function read_change(at)
   local header = argv[at]
   local act, seen, bucket, expired, _, words, sequence, details = struct.unpack('<BBBBI4I4d', header)
-  local restarted, old_passed, index, base_words, old_deadline, cut_at, rest =
-    struct.unpack('<BBI4I4dd', header, details)
+  local restarted, old_passed, in_flight, index, base_words, old_deadline, cut_at, rest =
+    struct.unpack('<BBBI4I4dd', header, details)
   local start = at + CHANGE_WIDTH
   return {
     act = act, seen = seen, bucket = bucket, has_expired = expired == 1, sequence = sequence, index = index,
     has_restarted = restarted == 1, old_deadline = old_deadline, old_deadline_passed = old_passed == 1,
     cut_at = cut_at, digest = header:sub(rest), key = argv[at + 1], text = argv[at + 2], deadline = argv[at + 3],
-    field = argv[at + 4], stamp = argv[at + 5],
+    field = argv[at + 4], stamp = argv[at + 5], was_in_flight = in_flight == 1,
     base_start = start, commands_start = start + base_words, next = start + words,
   }
 end

@@ -199,6 +199,7 @@ impl Session {
             tracks_reads: false,
             shard: None,
             redirections: 0,
+            was_in_flight: false,
         };
         blocked.connection = None;
         match turn.route(steps, None) {

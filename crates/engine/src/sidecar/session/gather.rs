@@ -191,6 +191,7 @@ impl Session {
                     tracks_reads,
                     shard,
                     redirections: 0,
+                    was_in_flight: false,
                 });
             }
             Ok(Gather {

@@ -208,6 +208,7 @@ impl Session {
             tracks_reads: self.tracks_reads(),
             shard: None,
             redirections: 0,
+            was_in_flight: false,
         }
     }
 

@@ -201,6 +201,23 @@ fn a_frozen_upstream_is_waited_for_once_and_its_late_writes_are_fenced() {
 }
 
 #[test]
+fn a_write_that_runs_late_does_not_restart_its_countdown() {
+    let mut redis = Redis::start(Flavor::Redis, &[]);
+    let holdover = Holdover::sidecar(BINARY, &redis.url(), &["--upstream-timeout", "1500"]);
+    let mut client = holdover.client();
+    client.run_all(&["SET k old", "SET login v"]);
+    redis.freeze();
+    assert_eq!(
+        client.run_all(&["SET k v PX 1200", "PEXPIRE login 1200"])[0],
+        "OK"
+    );
+    pause(1300);
+    redis.thaw();
+    holdover.wait_for_recovery();
+    assert_eq!(redis.client().run("EXISTS k login"), 0);
+}
+
+#[test]
 fn a_write_held_up_in_the_network_does_not_land_on_a_newer_one() {
     let redis = Redis::start(Flavor::Redis, &[]);
     let mut node = Node::start(&redis, &[]);

@@ -22,8 +22,8 @@ struct Ledger {
     pushed: Vec<i64>,
     refused: Vec<i64>,
     last_set: i64,
-    /// When each short-lived key must be gone, if its last write was acknowledged.
-    gone_by: [Option<Instant>; 16],
+    /// Each short-lived key's last acknowledged value, and when that must be gone.
+    gone_by: [Option<(i64, Instant)>; 16],
 }
 
 impl Ledger {
@@ -45,18 +45,20 @@ impl Ledger {
         );
 
         let (slot, asked_at) = (fastrand::usize(..self.gone_by.len()), Instant::now());
-        let is_dead = self.gone_by[slot].is_some_and(|time| time < asked_at);
+        let dead = self.gone_by[slot].filter(|(_, time)| *time < asked_at);
+        let found = run(format!("GET brief:{worker}:{slot}"))?;
         assert!(
-            run(format!("GET brief:{worker}:{slot}"))?.is_null() || !is_dead,
+            dead.is_none_or(|(value, _)| found != &*value.to_string()),
             "an expired key was served"
         );
-        if is_dead || self.gone_by[slot].is_none() {
+        if dead.is_some() || self.gone_by[slot].is_none() {
             self.gone_by[slot] = None;
             let is_set = run(format!(
-                "SET brief:{worker}:{slot} v PX {}",
+                "SET brief:{worker}:{slot} {count} PX {}",
                 TTL.as_millis()
             ))? == "OK";
-            self.gone_by[slot] = is_set.then(|| Instant::now() + TTL + Duration::from_millis(2));
+            self.gone_by[slot] =
+                is_set.then(|| (count, Instant::now() + TTL + Duration::from_millis(2)));
         }
         let key = fastrand::usize(..500);
         let filler = match fastrand::u8(..6) {
