@@ -1,8 +1,8 @@
 //! The engine in front of an upstream.
 //!
-//! A read of a held key is answered in [`session`] with no shared lock. Any other request becomes a
-//! [`job::Job`], which [`routing`] sends over the [`link`], runs here by the rules of [`outage`],
-//! puts off, or refuses. [`copies`] keeps what is held coherent with the upstream.
+//! A read of a held key is answered in `session` with no shared lock. Any other request becomes a
+//! `job::Job`, which `routing` sends over the `link`, runs here by the rules of `outage`,
+//! puts off, or refuses. `copies` keeps what is held coherent with the upstream.
 
 mod copies;
 mod gates;
