@@ -23,6 +23,10 @@ struct Node {
 
 impl Node {
     fn start(redis: &Redis, args: &[&str]) -> Self {
+        Self::start_from(BINARY, redis, args)
+    }
+
+    fn start_from(binary: &str, redis: &Redis, args: &[&str]) -> Self {
         let proxy = Proxy::start(redis.port());
         // On a busy machine a healthy upstream can be silent for a second.
         let patience: &[&str] = if args.contains(&"--upstream-timeout") {
@@ -30,7 +34,7 @@ impl Node {
         } else {
             &["--upstream-timeout", "20000"]
         };
-        let holdover = Holdover::sidecar(BINARY, &proxy.url(), &[args, patience].concat());
+        let holdover = Holdover::sidecar(binary, &proxy.url(), &[args, patience].concat());
         Self {
             client: holdover.client(),
             holdover,
