@@ -215,6 +215,14 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// The value under a name, in a map or in an array of names and values.
+    pub fn get(&self, name: &str) -> Option<&Self> {
+        let (pairs, _) = self.items().as_chunks();
+        pairs
+            .iter()
+            .find_map(|[key, value]| (key.as_bytes() == Some(name.as_bytes())).then_some(value))
+    }
+
     /// Encodes the frame in the reply's protocol.
     pub fn write(&self, reply: &mut Reply) {
         match self {

@@ -136,6 +136,14 @@ impl<'a> Step<'a> {
         matches!(self.name(), "publish" | "spublish")
     }
 
+    /// Whether it concerns all keys, so that one primary of a cluster would answer only in part.
+    pub fn covers_keyspace(&self) -> bool {
+        matches!(
+            self.name(),
+            "keys" | "scan" | "dbsize" | "randomkey" | "flushdb" | "flushall"
+        )
+    }
+
     /// Whether it may change data. An unknown command may.
     #[inline]
     pub fn writes(&self) -> bool {
@@ -186,6 +194,8 @@ impl<'a> Step<'a> {
             b"fcall" | b"fcall_ro" => {
                 Some(3).filter(|_| self.args.get(2).is_some_and(|count| *count != b"0"))
             }
+            b"pfcount" => return (1..self.args.len()).collect(),
+            b"json.mget" => return (1..self.args.len() - 1).collect(),
             b"xgroup" | b"xinfo" => Some(2),
             b"acl" | b"debug" | b"function" | b"module" | b"latency" | b"wait" | b"waitaof" => None,
             _ => Some(1),

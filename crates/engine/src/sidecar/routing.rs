@@ -47,6 +47,9 @@ impl Turn<'_> {
         if !self.sidecar.gates.is_cluster() {
             return Some(0);
         }
+        if steps.iter().any(Step::covers_keyspace) && self.primaries().count() > 1 {
+            return None;
+        }
         let channels = steps
             .iter()
             .filter(|step| step.name() == "spublish")
@@ -66,15 +69,10 @@ impl Turn<'_> {
 
     /// The best shard for a command that names no key.
     pub fn any_shard(&self) -> usize {
-        let shards = self
-            .state
-            .shards
-            .iter()
-            .enumerate()
-            .filter(|(_, shard)| shard.slots > 0);
-        shards
-            .min_by_key(|(_, shard)| (shard.phase != Phase::Normal, !shard.phase.is_up()))
-            .map_or(0, |(index, _)| index)
+        let rank = |phase: Phase| (phase != Phase::Normal, !phase.is_up());
+        self.primaries()
+            .min_by_key(|&index| rank(self.state.shards[index].phase))
+            .unwrap_or(0)
     }
 
     /// The upstream is right about every key that has no write waiting here.
@@ -186,16 +184,18 @@ impl Turn<'_> {
         self.state.parked.push_back(job);
     }
 
-    /// A job that must still wait holds back only the later jobs of its own client.
+    /// A job that waits holds back only the later jobs of its own client.
+    pub fn is_behind_parked(&self, job: &Job) -> bool {
+        let client = job.reply_to.client().id;
+        self.state
+            .parked
+            .iter()
+            .any(|earlier| earlier.reply_to.client().id == client)
+    }
+
     pub fn retry_parked(&mut self) {
         for job in std::mem::take(&mut self.state.parked) {
-            let client = job.reply_to.client().id;
-            let is_behind = self
-                .state
-                .parked
-                .iter()
-                .any(|earlier| earlier.reply_to.client().id == client);
-            if let Err(job) = if is_behind {
+            if let Err(job) = if self.is_behind_parked(&job) {
                 Err(job)
             } else {
                 self.submit(job)

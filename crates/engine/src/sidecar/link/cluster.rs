@@ -7,18 +7,33 @@ use super::connection::Role;
 use super::health::Trouble;
 use super::shard::{Phase, Shard};
 use super::{ConnectionId, MAX_SHARDS, SLOTS};
-use crate::sidecar::job::Job;
+use crate::sidecar::job::{Job, JobKind};
 use crate::sidecar::state::Turn;
 
 /// A server with no slot is kept this long, since it may be importing one.
 const SLOTLESS_LIFETIME: Millis = 2_000;
 /// With no primary left to ask, the server that the URL names is asked this often.
 const SEED_PERIOD: Millis = 500;
+/// The endpoint of a node that is to be named by its host name, and has none.
+const UNNAMED: &str = "?";
 
 pub(in crate::sidecar) enum Redirection {
     Moved(u16, String),
     Ask(String),
     TryAgain,
+}
+
+/// A node of `CLUSTER SLOTS` as a redirection would name it. Its host is empty if it is the URL's.
+fn address_of(node: &Frame) -> Option<String> {
+    let [endpoint, port, rest @ ..] = node.items() else {
+        return None;
+    };
+    let host = match endpoint.as_bytes().unwrap_or_default() {
+        host if host == UNNAMED.as_bytes() => rest.get(1)?.get("ip")?.as_bytes()?,
+        host => host,
+    };
+    let (host, port) = (String::from_utf8_lossy(host), port.as_integer()?);
+    Some(format!("{host}:{port}"))
 }
 
 impl Turn<'_> {
@@ -39,8 +54,12 @@ impl Turn<'_> {
             ))
         };
         match code {
-            "MOVED" => target().map(|(slot, address)| Redirection::Moved(slot, address)),
-            "ASK" => target().map(|(_, address)| Redirection::Ask(address)),
+            "MOVED" | "ASK" => Some(match target()? {
+                // Only the list of slots has its IP address.
+                (_, address) if address.starts_with(UNNAMED) => Redirection::TryAgain,
+                (slot, address) if code == "MOVED" => Redirection::Moved(slot, address),
+                (_, address) => Redirection::Ask(address),
+            }),
             "TRYAGAIN" => Some(Redirection::TryAgain),
             _ => None,
         }
@@ -48,24 +67,29 @@ impl Turn<'_> {
 
     /// Sends on a job that the server on connection `id` did not run.
     pub(super) fn follow(&mut self, id: ConnectionId, mut job: Job, redirection: Redirection) {
+        let Some(connection) = self.state.connections.get(id) else {
+            return self.adopt(vec![(job, false)]);
+        };
+        let is_private = !matches!(connection.role, Role::Shared);
+        // Slots seldom move alone, and this server knows more than the map does.
+        self.state.shards[connection.shard].survey_at = self.now;
         job.redirections += 1;
         self.state.route_version += 1;
-        let is_private = self
-            .state
-            .connections
-            .get(id)
-            .is_some_and(|connection| !matches!(connection.role, Role::Shared));
         if is_private {
             self.abandon(id);
         }
         match redirection {
             Redirection::Moved(slot, address) => self.assign_slots([(slot..=slot, address)]),
+            Redirection::Ask(address) if job.kind == JobKind::Blocking => {
+                if let Some(shard) = self.live_shard_at(&address) {
+                    let id = self.take_private(shard);
+                    return self.send_plainly(id, shard, job, true);
+                }
+            }
             _ if is_private => {}
             Redirection::Ask(address) => {
-                let target = self.shard_at(&address).filter(|&shard| {
-                    self.state.shards[shard].phase.is_up() && self.state.parked.is_empty()
-                });
-                return match target {
+                let target = self.live_shard_at(&address);
+                return match target.filter(|_| !self.is_behind_parked(&job)) {
                     Some(shard) => self.send_plainly(self.link_id(shard), shard, job, true),
                     None => self.park(job),
                 };
@@ -80,6 +104,16 @@ impl Turn<'_> {
         if let Redirection::Moved(slot, address) = redirection {
             self.assign_slots([(slot..=slot, address)]);
         }
+    }
+
+    fn live_shard_at(&mut self, address: &str) -> Option<usize> {
+        self.shard_at(address)
+            .filter(|&shard| self.state.shards[shard].phase.is_up())
+    }
+
+    /// The shards that serve slots, in order.
+    pub(in crate::sidecar) fn primaries(&self) -> impl Iterator<Item = usize> {
+        (0..self.state.shards.len()).filter(|&index| self.state.shards[index].slots > 0)
     }
 
     /// The shard at an address, which is connected to if it is new. `None` past the limit.
@@ -159,14 +193,7 @@ impl Turn<'_> {
                     .ok()
                     .filter(|&slot| usize::from(slot) < SLOTS)
             };
-            let [host, port, ..] = primary.items() else {
-                return None;
-            };
-            let host = String::from_utf8_lossy(host.as_bytes().unwrap_or_default());
-            Some((
-                slot(first)?..=slot(last)?,
-                format!("{host}:{}", port.as_integer()?),
-            ))
+            Some((slot(first)?..=slot(last)?, address_of(primary)?))
         });
         self.assign_slots(ranges.collect::<Vec<_>>());
     }

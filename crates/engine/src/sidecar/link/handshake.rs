@@ -160,15 +160,13 @@ impl Turn<'_> {
                 format!("the upstream said: {error}"),
             ));
         }
-        let field = |name: &str| {
-            hello
-                .items()
-                .chunks(2)
-                .find(|pair| pair[0].as_bytes() == Some(name.as_bytes()))
-                .and_then(<[_]>::last)
-        };
         let text = |name| {
-            String::from_utf8_lossy(field(name).and_then(Frame::as_bytes).unwrap_or_default())
+            String::from_utf8_lossy(
+                hello
+                    .get(name)
+                    .and_then(Frame::as_bytes)
+                    .unwrap_or_default(),
+            )
         };
         if text("version")
             .split('.')
@@ -188,6 +186,10 @@ impl Turn<'_> {
             ));
         }
         let is_cluster = text("mode") == "cluster";
+        // A replica may take writes, and then loses them.
+        if !is_cluster && text("role") == "replica" {
+            return Err((Trouble::Outage, "the upstream is a replica".to_owned()));
+        }
         let shard = &self.state.shards[index];
         let probe = self
             .state
@@ -232,7 +234,7 @@ impl Turn<'_> {
             link.db = None;
         }
         Ok(Stage::Surveying {
-            own_id: field("id").and_then(Frame::as_integer).unwrap_or(0),
+            own_id: hello.get("id").and_then(Frame::as_integer).unwrap_or(0),
             is_cluster,
         })
     }
@@ -259,9 +261,9 @@ impl Turn<'_> {
                 "the upstream refuses CLIENT TRACKING, so no key will be held: {error}"
             );
         }
-        if let Some(error) = error_of(reply(Question::Rights))
-            .filter(|error| !error.starts_with("MOVED") && !error.starts_with("OOM"))
-        {
+        if let Some(error) = error_of(reply(Question::Rights)).filter(|error| {
+            self.redirection(error.as_bytes()).is_none() && !error.starts_with("OOM")
+        }) {
             tracing::error!(
                 "writes made in an outage could not be replayed; grant the right or change upstream-prefix: {error}"
             );

@@ -6,6 +6,7 @@ use holdover_keyspace::Millis;
 use super::ConnectionId;
 use super::connection::{Expect, Role};
 use super::health::{Trouble, is_unavailable};
+use crate::clients::Client;
 use crate::sidecar::job::{Job, JobKind};
 use crate::sidecar::state::Turn;
 
@@ -50,6 +51,22 @@ impl Turn<'_> {
     /// Closes a connection whose session has left or given up.
     pub(in crate::sidecar) fn abandon(&mut self, id: ConnectionId) {
         self.close_connection(id, &mut Vec::new());
+    }
+
+    /// Closes the connection that a client blocks on: `id`, unless `ASK` has moved the wait.
+    pub(in crate::sidecar) fn abandon_wait(&mut self, id: ConnectionId, client: &Client) {
+        if self.shard_of_connection(id).is_some() {
+            return self.abandon(id);
+        }
+        let is_its =
+            |job: &Job| job.kind == JobKind::Blocking && job.reply_to.client().id == client.id;
+        for id in self
+            .state
+            .connections
+            .find(|connection| connection.jobs().any(is_its))
+        {
+            self.abandon(id);
+        }
     }
 
     pub(super) fn close_idle_connections(&mut self, shard: usize) {

@@ -254,13 +254,6 @@ impl Turn<'_> {
             }
             Bonus::None | Bonus::HeldBack => self.forget_written(&steps),
         }
-        if job.tracks_reads {
-            let read = steps
-                .iter()
-                .filter(|step| !step.writes() || step.is_script())
-                .flat_map(Step::keys);
-            read.for_each(|key| self.engine.tracking.remember(job.reply_to.client(), key));
-        }
         steps
             .iter()
             .filter(|step| step.name() == "script" && error_text(reply).is_none())
@@ -276,11 +269,13 @@ impl Turn<'_> {
         if bonus == Bonus::HeldBack || (follows_on_link && has_relaxed_writes) {
             let mut held = Reply::new(job.reply_to.protocol());
             translate(reply, &job, &steps, &mut held);
+            self.track_reads(shard, is_shared, &job, &steps);
             drop(steps);
             self.release_private_after(id, &job);
             return self.hold_back(shard, is_shared, job, held);
         }
         self.answer(&job.reply_to, |out| translate(reply, &job, &steps, out));
+        self.track_reads(shard, is_shared, &job, &steps);
         let may_read_own_write = job.tracks_reads && steps.iter().any(Step::writes);
         drop(steps);
         self.release_private_after(id, &job);
@@ -291,6 +286,22 @@ impl Turn<'_> {
             .filter(|_| may_read_own_write)
         {
             connection.last_tracked = Some(job);
+        }
+    }
+
+    /// Remembers what a tracking client has read. If the upstream will not tell of a change, the
+    /// client is told at once not to keep it.
+    #[inline]
+    fn track_reads(&self, shard: usize, is_shared: bool, job: &Job, steps: &[Step]) {
+        if !job.tracks_reads || job.kind == JobKind::Watch {
+            return;
+        }
+        let may_read = |step: &&Step| !step.writes() || step.is_script() || step.entry.is_none();
+        for key in steps.iter().filter(may_read).flat_map(Step::keys) {
+            self.engine.tracking.remember(job.reply_to.client(), key);
+            if !(is_shared && self.state.shards[shard].rights.may_track) {
+                self.engine.tracking.invalidate(key, None);
+            }
         }
     }
 

@@ -421,6 +421,8 @@ impl Turn<'_> {
             ..Replay::default()
         };
         self.state.live_stamps.extend(self.now);
+        // Clients may have cached keys that were read here, which the upstream does not track.
+        self.engine.tracking.invalidate_all();
         if self.state.backlog.writes() == 0 {
             self.state.backlog.free_disk();
         }

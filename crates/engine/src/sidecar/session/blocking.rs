@@ -5,6 +5,7 @@ use holdover_keyspace::Millis;
 use holdover_resp::{Protocol, Reply, encode_command, parse_integer};
 
 use super::Errand;
+use super::canvass::Canvass;
 use crate::Session;
 use crate::clients::Unblock;
 use crate::operator::readiness::Verdict;
@@ -27,6 +28,7 @@ pub(super) struct Blocked {
     sent_at: Option<Millis>,
     /// The command to try here, with `$` as it stood at the first try.
     resolved: Option<Vec<Vec<u8>>>,
+    canvass: Option<Canvass>,
 }
 
 impl Blocked {
@@ -132,6 +134,7 @@ impl Session {
                         connection: None,
                         sent_at: None,
                         resolved: None,
+                        canvass: is_wait(step).then(Canvass::default),
                     }
                 }
                 Err(error) => return self.fail_errand(error),
@@ -141,6 +144,11 @@ impl Session {
         let unblock = self.client.profile.lock().unblock.take();
         let wake_at = engine.turn(|turn| {
             blocked.inbox.collect(&mut answer);
+            if let Some(canvass) = &mut blocked.canvass
+                && canvass.goes_on_after(turn, &mut answer)
+            {
+                blocked.sent_at = None;
+            }
             // The upstream ends the wait itself, unless it has gone silent.
             let allowance = if blocked.connection().is_some() {
                 turn.state.timeout
@@ -159,7 +167,7 @@ impl Session {
                 blocked
                     .connection()
                     .into_iter()
-                    .for_each(|id| turn.abandon(id));
+                    .for_each(|id| turn.abandon_wait(id, &self.client));
                 return None;
             }
             let retry_at = if blocked.inbox.owed() == 0 {
@@ -202,7 +210,11 @@ impl Session {
             was_in_flight: false,
         };
         blocked.connection = None;
-        match turn.route(steps, None) {
+        let shard = blocked
+            .canvass
+            .as_mut()
+            .and_then(|canvass| canvass.shard(turn));
+        match turn.route(steps, shard) {
             Route::Upstream(_)
                 if blocked
                     .sent_at

@@ -38,10 +38,8 @@ pub(super) fn is_split(step: &Step) -> bool {
             step.keys().any(|key| slot_of(key) != slot_of(step.args[1]))
         }
         "script" => !step.has_subcommand("load") && !step.has_subcommand("exists"),
-        name => matches!(
-            name,
-            "keys" | "scan" | "dbsize" | "randomkey" | "flushdb" | "flushall" | "function"
-        ),
+        "function" | "save" | "bgsave" | "bgrewriteaof" => true,
+        _ => step.covers_keyspace(),
     }
 }
 
@@ -57,9 +55,7 @@ fn part(shard: Option<usize>, words: &[&[u8]]) -> Part {
 impl Turn<'_> {
     fn split(&self, step: &Step) -> Result<(Join, Vec<Part>), Error> {
         let (name, words) = (step.args[0], &step.args[1..]);
-        let shards: Vec<_> = (0..self.state.shards.len())
-            .filter(|&index| self.state.shards[index].slots > 0)
-            .collect();
+        let shards: Vec<_> = self.primaries().collect();
         let everywhere = || {
             shards
                 .iter()

@@ -1,6 +1,7 @@
 //! A session's side of the sidecar: which requests become jobs, and keeping their answers in order.
 
 mod blocking;
+mod canvass;
 mod gather;
 mod held;
 mod subscribe;
@@ -324,7 +325,7 @@ impl Session {
         if let Some(Errand::Blocked(blocked)) = self.relay.errand.take()
             && let Some(id) = blocked.connection()
         {
-            self.engine.turn(|turn| turn.abandon(id));
+            self.engine.turn(|turn| turn.abandon_wait(id, &self.client));
         }
     }
 

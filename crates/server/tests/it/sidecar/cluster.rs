@@ -68,7 +68,26 @@ fn commands_span_slots_unless_they_must_be_atomic() {
             .iter()
             .all(|key| client.run(&format!("EVALSHA {sha} 1 {key}")) == 1)
     );
+    assert!(client.run_all(&["MULTI", "FLUSHALL", "EXEC"])[2].is_error("CROSSSLOT"));
     assert_eq!(client.run_all(&["FLUSHALL", "GET n1"])[1], Value::Null);
+
+    assert_eq!(client.run("SAVE"), "OK");
+    assert!(
+        cluster
+            .nodes
+            .iter()
+            .all(|node| node.folder().join("dump.rdb").exists())
+    );
+    for node in &cluster.nodes {
+        node.client().run("CONFIG SET appendfsync always");
+    }
+    assert_eq!(client.run("WAIT 0 0"), 0);
+    assert_eq!(client.run("WAITAOF 1 0 0").items(), [1, 0]);
+    for node in &cluster.nodes {
+        node.client().run("CONFIG SET appendfsync no");
+        assert_eq!(client.run("WAITAOF 1 0 30").items(), [0, 0]);
+        node.client().run("CONFIG SET appendfsync always");
+    }
 }
 
 #[test]
@@ -101,6 +120,37 @@ fn a_resharding_under_load_loses_nothing_and_leaves_no_stale_copy() {
     drop(stop);
     let count = load.join().unwrap();
     assert_eq!(cluster.run("GET {t}n"), &*count.to_string());
+}
+
+#[test]
+fn a_slot_that_is_half_moved_is_served() {
+    let (mut cluster, holdover) = start(Flavor::Redis, &[]);
+    let [mut client, mut waiter, mut leaver] = [(); 3].map(|()| holdover.client());
+    let (slot, target) = (cluster.slot_of("{t}"), (cluster.shard_of("{t}") + 1) % 3);
+    client.run_all(&["RPUSH {t}jobs first", "SET {t}a 1"]);
+    cluster.begin_move(slot, target);
+    assert_eq!(client.run("BLPOP {t}jobs 0").texts()[1], "first");
+    leaver.send(&["BLPOP", "{t}jobs", "0"]);
+    eventually_eq(|| cluster.nodes[target].info("blocked_clients"), "1");
+    drop(leaver);
+    eventually_eq(|| cluster.nodes[target].info("blocked_clients"), "0");
+
+    // This gets TRYAGAIN until the move ends, which must not hold up another client's ASK.
+    waiter.send(&["MGET", "{t}a", "{t}missing"]);
+    for count in 1..=10 {
+        assert_eq!(client.run("INCR {t}n"), count);
+    }
+    cluster.finish_move(slot, target);
+    assert_eq!(waiter.receive().items()[0], "1");
+
+    // No node has a host name, so each is now called `?`.
+    for node in &cluster.nodes {
+        node.client()
+            .run("CONFIG SET cluster-preferred-endpoint-type hostname");
+    }
+    cluster.move_slot(slot, (target + 1) % 3);
+    assert_eq!(client.run("INCR {t}n"), 11);
+    assert!(!holdover.log().contains("fallback"), "{}", holdover.log());
 }
 
 #[test]

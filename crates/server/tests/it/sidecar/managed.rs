@@ -140,3 +140,15 @@ fn missing_rights_show_before_an_outage_and_break_no_transaction() {
         2
     );
 }
+
+#[test]
+fn a_replica_is_not_written_to_even_if_it_would_allow_it() {
+    let primary = Redis::start(Flavor::Redis, &[]);
+    let replica = Redis::replica_of(&primary, Flavor::Redis, &["--replica-read-only", "no"]);
+    let holdover = Holdover::start(BINARY, &["--upstream", &replica.url()]);
+    eventually("the cause", || holdover.log().contains("is a replica"));
+    assert_eq!(holdover.client().run("SET k v"), "OK");
+    assert!(replica.client().run("GET k").is_null());
+    replica.client().run("REPLICAOF NO ONE");
+    eventually_eq(|| replica.client().run("GET k"), "v");
+}

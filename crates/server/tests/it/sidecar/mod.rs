@@ -9,6 +9,7 @@ mod mirror;
 mod recovery;
 mod replayed;
 mod soak;
+mod tracking;
 
 use holdover_testkit::{Client, Flavor, Holdover, Proxy, Redis, Value};
 
