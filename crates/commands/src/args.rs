@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use holdover_keyspace::{DATABASES, Millis, glob_matches};
+use holdover_keyspace::{DATABASES, Glob, Millis};
 use holdover_resp::{Reply, parse_integer};
 use rustc_apfloat::{Float, ieee::Double};
 
@@ -220,7 +220,7 @@ pub enum Scanned {
 /// The options that follow the cursor of a `SCAN`-like command.
 pub struct ScanOptions<'a> {
     /// `MATCH`, unless it matches everything.
-    pub pattern: Option<&'a [u8]>,
+    pub pattern: Option<Glob>,
     /// `COUNT`.
     pub count: usize,
     /// `TYPE`.
@@ -246,7 +246,8 @@ impl<'a> ScanOptions<'a> {
                     .filter(|count| *count > 0)
                     .ok_or(Error::Syntax)?;
             } else if is(option, "match") {
-                options.pattern = Some(args.value()?).filter(|pattern| *pattern != b"*");
+                let pattern = Some(args.value()?).filter(|pattern| *pattern != b"*");
+                options.pattern = pattern.map(Glob::new).transpose()?;
             } else if is(option, "type") && scanned == Scanned::Keys {
                 options.kind = Some(args.value()?);
             } else if !is(option, "novalues") {
@@ -263,7 +264,8 @@ impl<'a> ScanOptions<'a> {
     /// Whether `MATCH` lets `name` through.
     pub fn matches(&self, name: &[u8]) -> bool {
         self.pattern
-            .is_none_or(|pattern| glob_matches(pattern, name))
+            .as_ref()
+            .is_none_or(|pattern| pattern.matches(name))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use holdover_keyspace::WrongType;
+use holdover_keyspace::{GlobTooComplex, WrongType};
 use holdover_resp::Reply;
 
 /// A command's error, in Redis's words.
@@ -86,6 +86,12 @@ impl Error {
     #[cold]
     pub fn write(self, name: &str, reply: &mut Reply) {
         reply.error(self.text(name).as_bytes());
+    }
+}
+
+impl From<GlobTooComplex> for Error {
+    fn from(GlobTooComplex(limit): GlobTooComplex) -> Self {
+        Self::new(format!("ERR {limit}"))
     }
 }
 

@@ -72,7 +72,7 @@ pub struct Keyspace {
     outside_bytes: AtomicUsize,
     pub(crate) reports_created: AtomicBool,
     pub(crate) pins_own_keys: AtomicBool,
-    pub(crate) spared: parking_lot::RwLock<Vec<Vec<u8>>>,
+    pub(crate) spared: parking_lot::RwLock<Vec<crate::Glob>>,
     reported_bytes: OwnLine<AtomicUsize>,
     pub(crate) garbage: Garbage,
     pub(crate) capture_turn: OwnLine<AtomicUsize>,

@@ -27,7 +27,7 @@ mod view;
 pub use capture::Encoder;
 pub use clock::Clock;
 pub use eviction::Policy;
-pub use glob::glob_matches;
+pub use glob::{Glob, GlobTooComplex};
 pub use hash::{KeyHash, Stripes};
 pub use item::{Content, Item, Stored, WrongType};
 pub use keyspace::{Counters, Expiry, Keyspace};

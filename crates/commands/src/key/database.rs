@@ -1,6 +1,6 @@
 //! Commands on a whole database.
 
-use holdover_keyspace::{Item, glob_matches};
+use holdover_keyspace::{Glob, Item};
 use holdover_resp::parse_integer;
 
 use crate::args::{self, ScanOptions, Scanned, is};
@@ -26,11 +26,11 @@ fn write_keys(
 }
 
 pub fn keys(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
-    let pattern = args[1];
+    let pattern = Glob::new(args[1])?;
     let (mark, mut written, mut cursor) = (ctx.reply.mark(), 0, 0);
     loop {
         cursor = write_keys(ctx, cursor, KEYS_STEP, &mut written, |item| {
-            pattern == b"*" || glob_matches(pattern, item.key())
+            pattern.matches(item.key())
         });
         if cursor == 0 {
             ctx.reply.insert_array(mark, written);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use holdover_commands::Event;
-use holdover_keyspace::glob_matches;
+use holdover_keyspace::Glob;
 use parking_lot::Mutex;
 
 use super::NameMap;
@@ -30,6 +30,8 @@ type Subscribers = BTreeMap<u64, Arc<Client>>;
 #[derive(Default)]
 struct Registry {
     topics: [NameMap<Subscribers>; 3],
+    /// The names of [`Topic::Pattern`], ready to match.
+    globs: NameMap<Glob>,
     events: EventFilter,
 }
 
@@ -39,8 +41,9 @@ impl Registry {
         let mut reached = direct.map_or(0, |subscribers| {
             deliver(subscribers, &[b"message", channel, message])
         });
-        for (pattern, subscribers) in &self.topics[Topic::Pattern as usize] {
-            if glob_matches(pattern, channel) {
+        for (pattern, glob) in &self.globs {
+            if glob.matches(channel) {
+                let subscribers = &self.topics[Topic::Pattern as usize][pattern];
                 reached += deliver(subscribers, &[b"pmessage", pattern, channel, message]);
             }
         }
@@ -82,6 +85,10 @@ impl PubSub {
                 .entry(name.into())
                 .or_default();
             subscribers.insert(client.id, client.clone());
+            if topic == Topic::Pattern && subscribers.len() == 1 {
+                let glob = Glob::new(name).expect("the session has checked it");
+                registry.globs.insert(name.into(), glob);
+            }
         });
     }
 
@@ -92,6 +99,9 @@ impl PubSub {
                 subscribers.remove(&client.id);
                 if subscribers.is_empty() {
                     names.remove(name);
+                    if topic == Topic::Pattern {
+                        registry.globs.remove(name);
+                    }
                 }
             }
         });

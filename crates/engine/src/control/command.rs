@@ -1,7 +1,7 @@
 //! `COMMAND`: the declarations, in the shape that Redis gives them.
 
 use holdover_commands::{Class, Error, FAMILIES, Keys, args::is};
-use holdover_keyspace::glob_matches;
+use holdover_keyspace::Glob;
 use holdover_resp::Reply;
 
 use super::{Form, form, run_form, write_bulks, write_texts};
@@ -202,8 +202,10 @@ fn list(session: &mut Session, args: &[&[u8]]) -> Result<(), Error> {
             b"aclcat" => {
                 entries.retain(|entry| categories(entry).iter().any(|name| is(value, &name[1..])))
             }
-            b"pattern" => entries
-                .retain(|entry| glob_matches(&value.to_ascii_lowercase(), entry.name.as_bytes())),
+            b"pattern" => {
+                let pattern = Glob::new(&value.to_ascii_lowercase())?;
+                entries.retain(|entry| pattern.matches(entry.name.as_bytes()));
+            }
             _ => return Err(Error::Syntax),
         },
         _ => return Err(Error::Syntax),

@@ -1,7 +1,7 @@
 //! `CONFIG`, over the table of settings.
 
 use holdover_commands::Error;
-use holdover_keyspace::{DATABASES, glob_matches};
+use holdover_keyspace::{DATABASES, Glob};
 
 use super::{Form, form, run_form};
 use crate::{
@@ -27,21 +27,17 @@ const FORMS: &[Form] = &[
 ];
 
 fn get(session: &mut Session, args: &[&[u8]]) -> Result<(), Error> {
-    let patterns: Vec<_> = args[2..]
-        .iter()
-        .map(|pattern| pattern.to_ascii_lowercase())
-        .collect();
     let settings = session.engine.settings();
     let rows = ROWS
         .iter()
         .flat_map(|row| row.names().map(|name| (name, row.show(&settings))));
     // Not a setting here, but tools ask for it.
-    let mut shown: Vec<_> = rows.chain([("databases", DATABASES.to_string())]).collect();
-    shown.retain(|(name, _)| {
-        patterns
-            .iter()
-            .any(|pattern| glob_matches(pattern, name.as_bytes()))
-    });
+    let mut unasked: Vec<_> = rows.chain([("databases", DATABASES.to_string())]).collect();
+    let mut shown = Vec::new();
+    for pattern in &args[2..] {
+        let pattern = Glob::new(&pattern.to_ascii_lowercase())?;
+        shown.extend(unasked.extract_if(.., |(name, _)| pattern.matches(name.as_bytes())));
+    }
     session.reply.map(shown.len());
     for (name, value) in shown {
         session.reply.bulk(name.as_bytes());

@@ -1,7 +1,7 @@
 //! `PUBLISH`, `SPUBLISH` and `PUBSUB`.
 
 use holdover_commands::{Class, Error};
-use holdover_keyspace::glob_matches;
+use holdover_keyspace::Glob;
 use holdover_resp::Reply;
 
 use super::{Form, form, run_form, write_bulks};
@@ -56,7 +56,10 @@ fn channels(session: &mut Session, topic: Topic, args: &[&[u8]]) -> Result<(), E
     let mut names = session.engine.pubsub.names(topic);
     match args[2..] {
         [] => {}
-        [pattern] => names.retain(|name| glob_matches(pattern, name)),
+        [pattern] => {
+            let pattern = Glob::new(pattern)?;
+            names.retain(|name| pattern.matches(name));
+        }
         _ => {
             return Err(Error::new(format!(
                 "ERR unknown subcommand or wrong number of arguments for '{}'. Try PUBSUB HELP.",

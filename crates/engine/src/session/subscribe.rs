@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use holdover_commands::Error;
+use holdover_keyspace::Glob;
 
 use super::Session;
 use crate::{
@@ -43,12 +44,23 @@ impl Subscriptions {
 }
 
 impl Session {
-    fn subscribe(&mut self, topic: Topic, names: &[&[u8]]) -> Result<(), Error> {
+    /// Refuses subscriptions that would pass a limit.
+    pub(crate) fn check_subscriptions(&self, topic: Topic, names: &[&[u8]]) -> Result<(), Error> {
         if self.subscriptions.0[topic as usize].len() + names.len() > MAX_SUBSCRIPTIONS {
             return Err(Error::new(format!(
                 "ERR a client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
             )));
         }
+        if topic == Topic::Pattern {
+            names
+                .iter()
+                .try_for_each(|name| Glob::new(name).map(drop))?;
+        }
+        Ok(())
+    }
+
+    fn subscribe(&mut self, topic: Topic, names: &[&[u8]]) -> Result<(), Error> {
+        self.check_subscriptions(topic, names)?;
         for name in names {
             if self.subscriptions.0[topic as usize].insert((*name).into()) {
                 self.engine.pubsub.subscribe(topic, name, &self.client);

@@ -69,11 +69,12 @@ impl Sidecar {
         let (backlog, journal) = outage::Backlog::open(folder, settings)?;
         persistence.look_after(journal.clone());
         keyspace.pin_own_keys();
-        keyspace.spare_matching(settings.policies.mirror.clone());
+        let policies = KeyPolicies::new(&settings.policies);
+        keyspace.spare_matching(policies.mirror_globs());
         Ok(Self {
             state: Mutex::new(State::new(settings, backlog, now)),
             gates: Gates::default(),
-            policies: KeyPolicies::new(&settings.policies),
+            policies,
             journal,
             conflicts: Mutex::new(ConflictLog::open(folder)?),
             modes: Mutex::default(),

@@ -1,13 +1,12 @@
 //! Which policies a key falls under.
 
-use holdover_keyspace::glob_matches;
-
 use crate::settings::Policies;
 
 /// Most globs are a prefix and a star, which needs no matcher.
 struct Glob {
     pattern: Vec<u8>,
     prefix_len: usize,
+    matcher: holdover_keyspace::Glob,
 }
 
 impl Glob {
@@ -15,6 +14,7 @@ impl Glob {
         Self {
             pattern: pattern.to_vec(),
             prefix_len: literal_prefix(pattern).len(),
+            matcher: holdover_keyspace::Glob::new(pattern).expect("the settings are valid"),
         }
     }
 
@@ -29,8 +29,7 @@ impl Glob {
 
     #[inline]
     fn matches(&self, key: &[u8]) -> bool {
-        key.starts_with(self.prefix())
-            && (self.is_prefix_only() || glob_matches(&self.pattern, key))
+        key.starts_with(self.prefix()) && (self.is_prefix_only() || self.matcher.matches(key))
     }
 }
 
@@ -107,6 +106,10 @@ impl KeyPolicies {
 
     pub fn has_refill(&self) -> bool {
         !self.refill.0.is_empty()
+    }
+
+    pub fn mirror_globs(&self) -> Vec<holdover_keyspace::Glob> {
+        Vec::from_iter(self.mirror.0.iter().map(|glob| glob.matcher.clone()))
     }
 
     /// A pattern for `SCAN` that covers every mirrored key.

@@ -208,3 +208,26 @@ fn no_arguments_make_a_command_panic_or_leave_half_a_reply() {
         assert_eq!(rig.engine.stats().clients, Default::default());
     }
 }
+
+#[test]
+fn a_glob_past_a_limit_is_refused_wherever_one_is_taken() {
+    let rig = Rig::new(&[]);
+    let mut caller = rig.caller();
+    caller.talk("HSET h f v; SADD s m; ZADD z 1 m");
+    for command in [
+        "KEYS",
+        "SCAN 0 MATCH",
+        "HSCAN h 0 MATCH",
+        "SSCAN s 0 MATCH",
+        "ZSCAN z 0 MATCH",
+        "PSUBSCRIBE fine*",
+        "PUBSUB CHANNELS",
+        "PUBSUB SHARDCHANNELS",
+        "CONFIG GET",
+        "COMMAND LIST FILTERBY PATTERN",
+    ] {
+        let reply = caller.run(&format!("{command} *{}*", "?".repeat(129)));
+        assert!(reply.is_error("ERR the parts of a pattern"), "{command}");
+    }
+    assert_eq!(caller.run("PUBSUB NUMPAT"), 0);
+}

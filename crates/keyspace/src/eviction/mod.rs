@@ -48,7 +48,7 @@ impl Keyspace {
 
     /// Keys that match one of these globs are not evicted. One that eviction has passed over may
     /// still be spared after its glob is withdrawn, until it is next marked.
-    pub fn spare_matching(&self, globs: Vec<Vec<u8>>) {
+    pub fn spare_matching(&self, globs: Vec<crate::Glob>) {
         *self.spared.write() = globs;
     }
 
@@ -61,11 +61,8 @@ impl Keyspace {
         }
         let pins = self.pins_own_keys.load(Relaxed);
         let spared = pins.then(|| self.spared.read());
-        let is_spared = |entry: &Entry, globs: &[Vec<u8>]| {
-            !entry.is_placeholder()
-                && globs
-                    .iter()
-                    .any(|glob| crate::glob_matches(glob, entry.key()))
+        let is_spared = |entry: &Entry, globs: &[crate::Glob]| {
+            !entry.is_placeholder() && globs.iter().any(|glob| glob.matches(entry.key()))
         };
         let may_go = |entry: &Entry| {
             spared

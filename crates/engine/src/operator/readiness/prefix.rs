@@ -99,10 +99,8 @@ mod tests {
         ] {
             let globs = Globs::of(key.as_bytes());
             assert_eq!((&*globs.wide, &*globs.narrow), (wide, narrow), "{key}");
-            assert!(holdover_keyspace::glob_matches(
-                narrow.as_bytes(),
-                key.as_bytes()
-            ));
+            let glob = holdover_keyspace::Glob::new(narrow.as_bytes()).unwrap();
+            assert!(glob.matches(key.as_bytes()));
         }
     }
 }

@@ -15,6 +15,8 @@ use crate::sidecar::state::Turn;
 
 /// An upstream that keeps closing the connection is not asked more often than this.
 const RENEWAL_PERIOD: Millis = 100;
+/// By [`Topic`].
+const VERBS: [&str; 3] = ["SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"];
 
 impl Session {
     pub(super) fn relay_subscription(&mut self, request: &Incoming) -> Flow {
@@ -30,6 +32,7 @@ impl Session {
                     "ERR holdover shows a cluster as one server, so use SUBSCRIBE and PUBLISH",
                 ));
             }
+            _ if self.passes_a_limit(request) => return self.answer_here(request),
             _ => self.tell_upstream(request),
         };
         let mut refusal = Reply::default();
@@ -42,6 +45,15 @@ impl Session {
         } else {
             self.finish_errand(|reply| reply.raw(refusal.as_bytes()))
         }
+    }
+
+    /// The upstream must not be told of a subscription that the session will refuse.
+    fn passes_a_limit(&self, request: &Incoming) -> bool {
+        let mut topics = Topic::ALL.into_iter().zip(VERBS);
+        topics.any(|(topic, verb)| {
+            verb.eq_ignore_ascii_case(request.name())
+                && self.check_subscriptions(topic, &request.args[1..]).is_err()
+        })
     }
 
     fn tell_upstream(&mut self, request: &Incoming) -> Inbox {
@@ -98,10 +110,7 @@ impl Session {
         let id = turn.open_connection(shard, Role::Subscriber(self.client.clone()));
         (self.relay.subscriber, self.relay.subscribed_at) = (Some(id), turn.now);
         let connection = turn.state.connections.writer(id, turn.now);
-        for (topic, verb) in Topic::ALL
-            .into_iter()
-            .zip(["SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"])
-        {
+        for (topic, verb) in Topic::ALL.into_iter().zip(VERBS) {
             // One at a time, so that a channel that is not allowed does not take the others with it.
             for name in self.subscriptions.names(topic) {
                 connection.write(&[verb.as_bytes(), name]);
