@@ -5,12 +5,17 @@ mod glob;
 mod journal;
 mod lua;
 mod rdb;
-mod settings_lines;
+mod settings_files;
 mod wire;
 
 // These files need nothing else of the engine, which would double the time of a build.
 #[path = "../../crates/engine/src/settings/mod.rs"]
 pub mod settings;
+extern crate self as holdover_engine;
+#[path = "../../crates/server/src/config/file.rs"]
+pub mod file;
+#[path = "../../crates/server/src/config/foreign.rs"]
+pub mod foreign;
 
 use std::{fs, io, path::Path};
 
@@ -28,7 +33,7 @@ const TARGETS: &[Target] = &[
     target("journal", journal::run, journal::seeds),
     target("rdb", rdb::file, rdb::file_seeds),
     target("restore", rdb::payload, rdb::payload_seeds),
-    target("settings", settings_lines::run, settings_lines::seeds),
+    target("settings", settings_files::run, settings_files::seeds),
     target("glob", glob::run, glob::seeds),
     target("codecs", lua::codecs, lua::codec_seeds),
     target("scripts", lua::scripts, lua::script_seeds),

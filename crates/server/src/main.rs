@@ -6,6 +6,7 @@ mod logging;
 mod memory;
 mod net;
 mod serve;
+mod service;
 mod tools;
 
 use std::process::ExitCode;
@@ -14,11 +15,7 @@ use clap::FromArgMatches;
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
-        if tracing::dispatcher::has_been_set() && tracing::enabled!(tracing::Level::ERROR) {
-            tracing::error!("{error:#}");
-        } else {
-            eprintln!("holdover: {error:#}");
-        }
+        eprintln!("holdover: {error:#}");
         ExitCode::FAILURE
     })
 }
@@ -29,8 +26,12 @@ fn run() -> anyhow::Result<ExitCode> {
         return tools::Tool::from_arg_matches(&arguments)?.run();
     }
     let config = config::Config::gather(&arguments)?;
-    logging::start(&config.settings);
+    logging::start(&config.settings)?;
     config.log_what_was_ignored();
-    serve::run(config.settings)?;
-    Ok(ExitCode::SUCCESS)
+    let logs_to_stderr =
+        config.settings.logfile.is_none() && tracing::enabled!(tracing::Level::ERROR);
+    match serve::run(config.settings).inspect_err(|error| tracing::error!("{error:#}")) {
+        Err(_) if logs_to_stderr => Ok(ExitCode::FAILURE),
+        outcome => outcome.map(|()| ExitCode::SUCCESS),
+    }
 }

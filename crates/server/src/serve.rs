@@ -17,6 +17,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use crate::http::Http;
 use crate::memory;
 use crate::net::{self, Listener, Workers};
+use crate::service::Service;
 
 /// How often memory is measured, and how soon a failed accept is tried again.
 const TICK: Duration = Duration::from_millis(50);
@@ -29,13 +30,14 @@ const STOP: Token = Token(1);
 
 /// Serves until a signal or `SHUTDOWN`.
 pub fn run(mut settings: Settings) -> Result<()> {
+    let mut service = Service::begin(&settings)?;
     abort_on_panic();
     memory::configure();
     fit_descriptor_limit(&mut settings)?;
     let listeners = Listener::bind_all(&settings)?;
     let http = Http::prepare(&settings)?;
     let node = Node::start(settings)?;
-    let served = serve(node.engine(), listeners, http);
+    let served = serve(node.engine(), listeners, http, &mut service);
     let closed = node.close();
     served?;
     closed?;
@@ -43,7 +45,12 @@ pub fn run(mut settings: Settings) -> Result<()> {
     Ok(())
 }
 
-fn serve(engine: &Arc<Engine>, listeners: Vec<Listener>, http: Http) -> Result<()> {
+fn serve(
+    engine: &Arc<Engine>,
+    listeners: Vec<Listener>,
+    http: Http,
+    service: &mut Service,
+) -> Result<()> {
     net::check_exposure(&listeners, &engine.settings())?;
     let _http = http.start(engine)?;
     let mut poll = Poll::new()?;
@@ -63,7 +70,10 @@ fn serve(engine: &Arc<Engine>, listeners: Vec<Listener>, http: Http) -> Result<(
         "ready to accept connections on {}",
         Vec::from_iter(listeners.iter().map(Listener::to_string)).join(", "),
     );
-    let accepted = accept_until_stopped(&mut poll, &listeners, &mut workers, engine);
+    let accepted = service
+        .announce_ready(&engine.settings())
+        .and_then(|()| accept_until_stopped(&mut poll, &listeners, &mut workers, engine));
+    service.announce_stopping();
     tracing::info!("shutting down");
     drop(listeners);
     engine.request_shutdown();

@@ -6,6 +6,8 @@ mod table;
 
 use std::{fmt, path::PathBuf, time::Duration};
 
+use holdover_keyspace::Glob;
+
 pub use events::EventFilter;
 pub use holdover_keyspace::Policy;
 pub use holdover_rdb::Dialect;
@@ -86,6 +88,11 @@ pub struct Settings {
     pub adopt_journal: bool,
     pub policies: Policies,
 
+    pub daemonize: bool,
+    pub supervised: Supervisor,
+    pub pidfile: Option<PathBuf>,
+    /// `None` is standard error.
+    pub logfile: Option<PathBuf>,
     pub loglevel: LogLevel,
     pub log_format: LogFormat,
     pub webhook: Option<String>,
@@ -110,6 +117,24 @@ pub struct Policies {
     pub mirror: Vec<Vec<u8>>,
     pub refill: Vec<Vec<u8>>,
     pub strict: Vec<Vec<u8>>,
+}
+
+impl Policies {
+    fn validate(&self) -> Result<(), SettingError> {
+        for (name, globs) in [
+            ("relaxed", &self.relaxed),
+            ("local", &self.local),
+            ("mirror", &self.mirror),
+            ("refill", &self.refill),
+            ("strict", &self.strict),
+        ] {
+            if let Some(limit) = globs.iter().find_map(|glob| Glob::new(glob).err()) {
+                let reason = limit.0.into();
+                return Err(SettingError::BadValue { name, reason });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// How much unread output a client may have before it is disconnected. Zero means no limit.
@@ -160,6 +185,15 @@ pub enum IoDriver {
     Auto,
     Uring,
     Poll,
+}
+
+/// Who is told when the server is ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supervisor {
+    None,
+    /// systemd, if that started the process.
+    Auto,
+    Systemd,
 }
 
 /// Redis's log levels.
@@ -256,6 +290,10 @@ impl Default for Settings {
             max_journal: (4 * 1024_usize).saturating_mul(MIB),
             adopt_journal: false,
             policies: Policies::default(),
+            daemonize: false,
+            supervised: Supervisor::None,
+            pidfile: None,
+            logfile: None,
             loglevel: LogLevel::Notice,
             log_format: LogFormat::Text,
             webhook: None,
@@ -282,8 +320,9 @@ impl Settings {
             .set(self, words)
     }
 
-    /// Refuses settings that contradict one another.
+    /// Refuses settings that contradict one another, and patterns that are past a limit.
     pub fn validate(&self) -> Result<(), SettingError> {
+        self.policies.validate()?;
         let has_upstream = self.upstream.is_some();
         let conflicts = [
             (

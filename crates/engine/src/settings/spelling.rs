@@ -4,7 +4,7 @@ use std::{marker::PhantomData, path::PathBuf, str::FromStr, time::Duration};
 
 use super::{
     ClientCertificates, EventFilter, Fsync, IoDriver, LogFormat, LogLevel, OutputLimit,
-    OutputLimits, Policy,
+    OutputLimits, Policy, Supervisor,
 };
 
 type Parsed<T> = Result<T, String>;
@@ -172,6 +172,8 @@ choice!(LevelName: LogLevel, "LEVEL",
     "warning" => LogLevel::Warning, "nothing" => LogLevel::Nothing);
 choice!(DriverName: IoDriver, "auto|io_uring|poll",
     "auto" => IoDriver::Auto, "io_uring" => IoDriver::Uring, "poll" => IoDriver::Poll);
+choice!(SupervisorName: Supervisor, "no|auto|systemd",
+    "no" => Supervisor::None, "auto" => Supervisor::Auto, "systemd" => Supervisor::Systemd);
 choice!(FormatName: LogFormat, "text|json", "text" => LogFormat::Text, "json" => LogFormat::Json);
 
 /// Keeps the scheme and the address. A password may stand before an `@` or in the query.

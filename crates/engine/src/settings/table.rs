@@ -171,6 +171,10 @@ pub static ROWS: &[Row] = &[
     row!("refill", policies.refill, Globs, "Put these keys back if the upstream loses them").repeatable(),
     row!("strict", policies.strict, Globs, "Never hold these keys; behave exactly as the upstream does").repeatable(),
 
+    row!("daemonize", daemonize, One<YesNo>, "Go to the background once clients are served"),
+    row!("supervised", supervised, One<SupervisorName>, "Tell systemd when clients are served, and stay in the foreground"),
+    row!("pidfile", pidfile, File, "File that holds the process id while clients are served"),
+    row!("logfile", logfile, File, "File to add log lines to, in place of standard error"),
     row!("loglevel", loglevel, One<LevelName>, "debug, verbose, notice, warning or nothing"),
     row!("log-format", log_format, One<FormatName>, "Form of log lines"),
     row!("webhook", webhook, One<Optional<Url>>, "URL that is sent a POST on each change of mode").secret()

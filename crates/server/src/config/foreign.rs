@@ -54,7 +54,7 @@ const TUNING: &str = "
     cluster-replica-validity-factor cluster-require-full-coverage cluster-slave-validity-factor
     commandlog-execution-slower-than commandlog-large-reply-max-len
     commandlog-large-request-max-len commandlog-reply-larger-than commandlog-request-larger-than
-    commandlog-slow-execution-max-len crash-log-enabled crash-memcheck-enabled daemonize disable-thp
+    commandlog-slow-execution-max-len crash-log-enabled crash-memcheck-enabled disable-thp
     dual-channel-replication-enabled dynamic-hz enable-debug-command enable-module-command
     enable-protected-configs events-per-io-thread extended-redis-compatibility
     hash-max-listpack-entries hash-max-listpack-value hash-max-ziplist-entries
@@ -64,10 +64,10 @@ const TUNING: &str = "
     lazyfree-lazy-eviction lazyfree-lazy-expire lazyfree-lazy-server-del lazyfree-lazy-user-del
     lazyfree-lazy-user-flush lfu-decay-time lfu-log-factor list-compress-depth
     list-max-listpack-size list-max-ziplist-entries list-max-ziplist-size list-max-ziplist-value
-    locale-collate log-timestamp-format logfile lookahead lua-replicate-commands
+    locale-collate log-timestamp-format lookahead lua-replicate-commands
     max-new-connections-per-cycle max-new-tls-connections-per-cycle maxmemory-clients
     maxmemory-eviction-tenacity maxmemory-samples min-replicas-max-lag min-slaves-max-lag mptcp
-    no-appendfsync-on-rewrite oom-score-adj oom-score-adj-values pidfile prefetch-batch-max-size
+    no-appendfsync-on-rewrite oom-score-adj oom-score-adj-values prefetch-batch-max-size
     proc-title-template propagation-error-behavior proto-max-bulk-len rdb-del-sync-files
     rdb-save-incremental-fsync rdb-version-check rdbchecksum rdbcompression repl-backlog-ttl
     repl-disable-tcp-nodelay repl-diskless-load repl-diskless-sync repl-diskless-sync-delay
@@ -79,7 +79,7 @@ const TUNING: &str = "
     shutdown-on-sigint shutdown-on-sigterm shutdown-timeout slave-announce-ip slave-announce-port
     slave-ignore-maxmemory slave-lazy-flush slave-priority slowlog-entry-max-argc
     slowlog-entry-max-string-len socket-mark-id stop-writes-on-bgsave-error stream-idmp-duration
-    stream-idmp-maxsize stream-node-max-bytes stream-node-max-entries supervised syslog-enabled
+    stream-idmp-maxsize stream-node-max-bytes stream-node-max-entries syslog-enabled
     syslog-facility syslog-ident tcp-backlog tcp-keepalive tls-auto-reload-interval
     tls-client-cert-file tls-client-key-file tls-client-key-file-pass tls-dh-params-file
     tls-prefer-server-ciphers tls-session-cache-size tls-session-cache-timeout tls-session-caching

@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixDatagram;
 
-use holdover_testkit::{Client, Holdover, eventually_eq, tempdir};
+use holdover_testkit::{Client, Holdover, PATIENCE, Server, eventually_eq, tempdir};
 
 use crate::{BINARY, refusal};
 
@@ -80,4 +81,62 @@ fn shutdown_exits_cleanly_and_keeps_the_data() {
     assert!(server.wait_for_exit().success());
     server.restart();
     assert_eq!(server.client().run("GET key"), "value");
+}
+
+/// A daemon is no child of the test, so nothing else would end it.
+struct Daemon(u16);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = Client::try_connect(self.0).and_then(|mut client| client.try_call(&["SHUTDOWN"]));
+    }
+}
+
+#[test]
+fn a_daemon_serves_when_its_command_returns_and_keeps_its_pid_and_log_files() {
+    let folder = tempdir().unwrap();
+    let [pid, log] = ["pid", "log"].map(|name| folder.path().join(name).display().to_string());
+    let args = ["--daemonize", "yes", "--pidfile", &pid, "--logfile", &log];
+    let mut server = Holdover::prepare(BINARY, &args);
+    let daemon = Daemon(server.port());
+    server.launch(&[]);
+    assert!(server.wait_for_exit().success());
+    let id = server.info("process_id");
+    assert_ne!(id, server.id().to_string());
+
+    server.launch(&[]);
+    assert_eq!(server.wait_for_exit().code(), Some(1));
+    assert!(server.log().contains("already in use"));
+    assert_eq!(fs::read_to_string(&pid).unwrap(), format!("{id}\n"));
+
+    assert!(
+        fs::read_to_string(&log)
+            .unwrap()
+            .contains("ready to accept")
+    );
+    fs::remove_file(&log).unwrap();
+    drop(daemon);
+    eventually_eq(|| fs::exists(&pid).unwrap(), false);
+    assert!(fs::read_to_string(&log).unwrap().contains("stopped"));
+    assert!(refusal(&["--logfile", &format!("{log}/below")]).contains("cannot open the 'logfile'"));
+}
+
+#[test]
+fn systemd_is_told_of_the_start_and_the_stop() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("notify");
+    let systemd = UnixDatagram::bind(&path).unwrap();
+    systemd.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut server = Server::new("env", |port, dir| {
+        let variable = format!("NOTIFY_SOCKET={}", path.display());
+        let command = [&variable, BINARY, "--port", port, "--dir", dir];
+        command.map(String::from).into()
+    });
+    server.restart_with(&["--supervised", "systemd"]);
+    assert!(server.terminate().success());
+    for expected in ["READY=1\n", "STOPPING=1\n"] {
+        let mut message = [0; 64];
+        let length = systemd.recv(&mut message).unwrap();
+        assert_eq!(&message[..length], expected.as_bytes());
+    }
 }

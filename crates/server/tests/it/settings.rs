@@ -22,11 +22,12 @@ fn setting(server: &Server, name: &str) -> String {
 #[test]
 fn debians_settings_start_it_and_those_without_effect_are_listed_once() {
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/debian-redis.conf");
-    let server = Holdover::start(BINARY, &[file]);
+    let in_place = ["--daemonize", "no", "--logfile", "", "--pidfile", ""];
+    let server = Holdover::start(BINARY, &[&[file], &in_place[..]].concat());
     assert_eq!(setting(&server, "appendonly"), "no");
     let log = server.log();
     let listed = Vec::from_iter(log.lines().filter(|line| line.contains("no effect")));
-    assert!(matches!(listed[..], [line] if line.contains("daemonize") && line.contains(" hz,")));
+    assert!(matches!(listed[..], [line] if line.contains("dynamic-hz") && line.contains(" hz,")));
 }
 
 #[test]
@@ -47,6 +48,8 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 #[test]
 fn a_line_that_cannot_be_honoured_stops_start_up_by_number_and_shows_no_secret() {
     let folder = tempdir().unwrap();
+    let empty = save(&folder, "empty", "");
+    save(&folder, "again", format!("include {empty}\n").repeat(1000));
     for (line, cause) in [
         ("user alice on >hunter2 +@all", "no ACL users"),
         (
@@ -61,6 +64,11 @@ fn a_line_that_cannot_be_honoured_stops_start_up_by_number_and_shows_no_secret()
         ("requirepass hunter2 # old", "a line of its own"),
         ("# comment\rrequirepass hunter2", "CR alone"),
         ("maxmemory lots", "bad value for 'maxmemory'"),
+        ("supervised upstart", "one of the following"),
+        (
+            &format!("include {}/a*", folder.path().display()),
+            "more than 1000 files",
+        ),
         ("include absent.conf", "cannot read absent.conf"),
         (
             &format!("include {}/redis.conf", folder.path().display()),
