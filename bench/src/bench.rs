@@ -120,10 +120,8 @@ impl Bench {
 
     /// Whether `--only` lets this row through.
     pub fn wants(&self, measure: &str) -> bool {
-        self.options
-            .only
-            .as_ref()
-            .is_none_or(|text| measure.contains(text))
+        let only = &self.options.only;
+        only.is_empty() || only.iter().any(|text| measure.contains(text))
     }
 
     /// Starts holdover and its peers, empty.

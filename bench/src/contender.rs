@@ -23,38 +23,44 @@ pub enum Setup {
     Logged(&'static str),
 }
 
+impl Setup {
+    fn threads(self) -> &'static str {
+        if self == Self::TwoThreads { "2" } else { "1" }
+    }
+
+    fn log(self) -> Vec<&'static str> {
+        match self {
+            Self::Logged(fsync) => {
+                vec!["--appendonly", "yes", "--appendfsync", fsync, "--save", ""]
+            }
+            Self::Plain | Self::TwoThreads => vec!["--appendonly", "no", "--save", ""],
+        }
+    }
+}
+
 /// Starts holdover, then its peers.
 pub fn start_all(options: &Options, setup: Setup) -> Vec<Contender> {
-    let threads = if setup == Setup::TwoThreads { "2" } else { "1" };
-    let log = match setup {
-        Setup::Logged(fsync) => vec!["--appendonly", "yes", "--appendfsync", fsync, "--save", ""],
-        Setup::Plain | Setup::TwoThreads => vec!["--appendonly", "no", "--save", ""],
-    };
-    let holdover = Holdover::start(
-        &options.holdover,
-        &[&log[..], &["--threads", threads]].concat(),
-    );
-    let mut contenders = vec![Contender::ours(holdover)];
+    let args = [setup.log(), vec!["--threads", setup.threads()]].concat();
+    let mut contenders = vec![Contender::ours(Holdover::start(&options.holdover, &args))];
+    contenders.extend(start_peers(options, setup));
+    contenders
+}
+
+/// Starts the servers that holdover is compared with.
+pub fn start_peers(options: &Options, setup: Setup) -> Vec<Contender> {
     if options.is_alone {
-        return contenders;
+        return Vec::new();
     }
+    let mut args = setup.log();
+    args.extend(["--io-threads", setup.threads()]);
     // A rewrite runs in a child process, whose CPU time would go uncounted.
-    let args = [
-        &log[..],
-        &[
-            "--io-threads",
-            threads,
-            "--auto-aof-rewrite-percentage",
-            "0",
-        ],
-    ]
-    .concat();
-    contenders.extend(Flavor::ALL.map(|flavor| Contender::peer(flavor, &args)));
+    args.extend(["--auto-aof-rewrite-percentage", "0"]);
+    let mut peers = Vec::from(Flavor::ALL.map(|flavor| Contender::peer(flavor, &args)));
     if setup == Setup::Plain {
         let guests = options.guests.iter();
-        contenders.extend(guests.map(|(name, command)| Contender::guest(name, command)));
+        peers.extend(guests.map(|(name, command)| Contender::guest(name, command)));
     }
-    contenders
+    peers
 }
 
 impl Contender {

@@ -44,8 +44,8 @@ fn run(options: Options) -> Result<(), String> {
             continue;
         };
         eprintln!("That took {:.0} s.", start.elapsed().as_secs_f64());
-        let section = Section::new(suite, &bench.options, &hardware, &rows);
-        println!("{}", section.text);
+        let section = Section::new(suite, &bench.options, &hardware, rows);
+        println!("{}", section.in_full());
         if let Some(page) = &bench.options.page {
             section
                 .save(page)

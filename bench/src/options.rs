@@ -17,7 +17,7 @@ Measures the named tables, or all of them, and rewrites them in docs/performance
 
 For tuning. With any of these, the page is written only if --page names it:
   --quick                fewer and shorter rounds
-  --only TEXT            only the throughput rows that contain TEXT
+  --only TEXT            only the throughput rows that contain TEXT; it can be repeated
   --holdover PATH        this binary, in place of the release build
   --alone                no peers
   --seconds N            the length of a round, for a profiler
@@ -33,7 +33,7 @@ pub struct Options {
     /// The name and command of each further server.
     pub guests: Vec<(String, String)>,
     pub is_quick: bool,
-    pub only: Option<String>,
+    pub only: Vec<String>,
     pub holdover: PathBuf,
     pub is_alone: bool,
     pub round_seconds: Option<f64>,
@@ -56,7 +56,7 @@ impl Options {
                 }
                 Long("server") => options.guests.push(parser.value()?.parse_with(guest)?),
                 Long("quick") => options.is_quick = true,
-                Long("only") => options.only = Some(parser.value()?.string()?),
+                Long("only") => options.only.push(parser.value()?.string()?),
                 Long("holdover") => holdover = Some(parser.value()?.parse_with(program)?),
                 Long("alone") => options.is_alone = true,
                 Long("seconds") => {
@@ -74,7 +74,7 @@ impl Options {
         }
         let is_tuning = options.is_quick
             || options.is_alone
-            || options.only.is_some()
+            || !options.only.is_empty()
             || options.round_seconds.is_some()
             || holdover.is_some();
         if !is_tuning {
@@ -94,7 +94,7 @@ fn show_help() -> ! {
     println!("{HELP}");
     for suite in suites::ALL {
         let mark = if suite.is_scaled { '*' } else { ' ' };
-        println!("  {:12}{mark} {}", suite.name, suite.title);
+        println!("  {:17}{mark} {}", suite.name, suite.title);
     }
     std::process::exit(0)
 }

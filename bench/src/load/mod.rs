@@ -40,7 +40,8 @@ impl Sample {
 pub fn fill(server: &Server, workload: &Workload) -> Duration {
     // Larger batches would leave the server with buffers that count as its memory.
     const BATCH_BYTES: usize = 128 * 1024;
-    let depth = BATCH_BYTES.div_ceil(workload.steps[0].request.len());
+    let step = &workload.steps[0];
+    let depth = BATCH_BYTES.div_ceil(step.request.len().max(step.reply.len()));
     Load::new(server, workload, 1, depth.min(1024)).sweep().wall
 }
 

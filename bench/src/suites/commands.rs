@@ -1,69 +1,36 @@
-//! Every family of commands, on small and large values.
+//! Every family of commands through the server, on values of every size.
 
-use super::families::{self, Case, Family};
-use super::standard::DEPTH;
+use super::families::{Family, Size};
+use super::survey::{Clients, each_family};
 use super::{Suite, memory};
-use crate::bench::{Bench, attempt, medians};
+use crate::bench::Bench;
 use crate::contender::Setup;
-use crate::load::{CONNECTIONS, Sample, Workload};
 use crate::report::{Row, Target, Unit};
 
 pub const SUITE: Suite = Suite::new(
     "commands",
-    "Other commands",
-    run,
-    "Worst ratio first. Requests at depth 16 for each second of the server's CPU time, in rounds of \
-     40 ms; commands joined by + alternate, so that the data keeps its size. Items have 16 bytes. \
-     Commands that walk a whole large value have two connections. Memory is the resident growth \
-     for each key, in one round, against Redis.",
+    "Every family: the server",
+    |bench| each_family(|family| measure(bench, family)),
+    "Strings of 8 bytes to 1 MB, and collections of 3 to a million items of 16 bytes. In this table \
+     and those after it, 50 connections send at depth 16, or as many as keep 16 MB in flight; \"one \
+     client\" waits for each reply. Commands joined by + alternate, so that the data keeps its size. \
+     A row has three rounds of 20 ms; if that puts it between 0.8× and 1.25×, five of 100 ms \
+     replace them. Memory is the resident growth for each key, in one round, against Redis.",
 );
 
-const ROUND_SECONDS: f64 = 0.04;
-
-fn run(bench: &mut Bench) -> Vec<Row> {
-    let families = families::all().into_iter();
-    let mut rows: Vec<_> = families
-        .filter_map(|family| attempt(|| measure(bench, family)))
-        .flatten()
-        .collect();
-    rows.sort_by(|a, b| {
-        a.ratio()
-            .partial_cmp(&b.ratio())
-            .expect("ratios are finite")
-    });
-    rows
-}
-
-fn measure(bench: &Bench, family: Family) -> Vec<Row> {
-    let label = |name: &str| format!("{name}, {}", family.description);
-    let cases: Vec<&Case> = family
-        .cases
-        .iter()
-        .filter(|case| bench.wants(&label(&case.name)))
-        .collect();
-    if cases.is_empty() && !bench.wants(&label("Memory")) {
+fn measure(bench: &Bench, family: &Family) -> Vec<Row> {
+    let main = [&family.read, &family.write];
+    let mut trials = family.trials(bench, main, &[Clients::Many, Clients::One], "");
+    if !matches!(family.size, Size::Tiny | Size::Medium) {
+        trials.extend(family.trials(bench, &family.others, &[Clients::Many], ""));
+    }
+    let label = format!("Memory, {}", family.description);
+    if trials.is_empty() && !bench.wants(&label) {
         return Vec::new();
     }
-    let workload = |case: &Case| Workload {
-        steps: case.steps.clone(),
-        keys: 0..bench.scaled(family.keys),
-        items_a_key: family.items_a_key,
-        connections: if case.is_heavy { 2 } else { CONNECTIONS },
-    };
-    let row = |name: &str, unit, figures| Row::new(label(name), unit, Target::Ratio(1.0), figures);
-
     let contenders = bench.start(Setup::Plain);
-    let bytes = memory::fill_and_weigh(bench, &contenders, &workload(&family.fill));
-    let mut rows = vec![row("Memory", Unit::Bytes, bytes).against("Redis")];
-    for case in cases {
-        if let Some(script) = case.script {
-            for contender in &contenders {
-                contender.server.client().call(&["SCRIPT", "LOAD", script]);
-            }
-        }
-        let results = bench.race(&contenders, &workload(case), DEPTH, ROUND_SECONDS);
-        let rates = medians(&contenders, &results, Sample::per_cpu_second);
-        rows.push(row(&case.name, Unit::PerSecond, rates));
-    }
+    let bytes = memory::fill_and_weigh(bench, &contenders, &family.workload(bench, &family.fill));
+    let mut rows = vec![Row::new(label, Unit::Bytes, Target::Ratio(1.0), bytes).against("Redis")];
+    rows.extend(trials.iter().map(|trial| trial.race(bench, &contenders)));
     rows
 }

@@ -2,14 +2,16 @@
 
 mod commands;
 mod expiry;
-mod families;
+pub mod families;
 mod getset;
 mod latency;
 mod log;
 mod memory;
 mod replay;
 mod sidecar;
+mod sidecar_commands;
 mod standard;
+pub mod survey;
 
 use std::time::{Duration, Instant};
 
@@ -28,6 +30,8 @@ pub struct Suite {
     /// Whether `--scale` runs it by default.
     pub is_scaled: bool,
     pub is_charted: bool,
+    /// Whether it has so many rows that the page shows only the worst.
+    pub is_long: bool,
     pub run: fn(&mut Bench) -> Vec<Row>,
 }
 
@@ -44,6 +48,7 @@ impl Suite {
             method,
             is_scaled: false,
             is_charted: true,
+            is_long: false,
             run,
         }
     }
@@ -52,6 +57,13 @@ impl Suite {
         Self {
             is_scaled: true,
             ..self
+        }
+    }
+
+    const fn long(self) -> Self {
+        Self {
+            is_long: true,
+            ..self.uncharted()
         }
     }
 
@@ -78,7 +90,12 @@ pub const ALL: &[Suite] = &[
     log::RESTART,
     replay::SUITE,
     latency::SUITE,
-    commands::SUITE.uncharted(),
+    commands::SUITE.long(),
+    sidecar_commands::HELD.long(),
+    sidecar_commands::FORWARDED.long(),
+    sidecar_commands::FALLBACK.long(),
+    #[cfg(feature = "library")]
+    crate::library::COMMANDS.long(),
 ];
 
 /// Asks every two milliseconds whether something is done, and says how long that took.

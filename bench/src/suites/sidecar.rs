@@ -202,7 +202,7 @@ impl Table<'_> {
 }
 
 /// twemproxy in front of `upstream`, with the port of its statistics, if it is installed.
-fn twemproxy(bench: &Bench, upstream: &Server) -> Option<(Contender, Port)> {
+pub fn twemproxy(bench: &Bench, upstream: &Server) -> Option<(Contender, Port)> {
     let program = find_programs("nutcracker")
         .into_iter()
         .find(|_| !bench.options.is_alone)?;

@@ -1,0 +1,134 @@
+//! The method that the tables of commands share: many rows, each measured as long as it needs.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::families::{self, Case, Family};
+use super::standard::DEPTH;
+use crate::bench::{Bench, attempt, medians, take_turns};
+use crate::contender::Contender;
+use crate::load::{CONNECTIONS, Load, Sample, Workload};
+use crate::report::{Figure, Row, Target, Unit};
+
+/// How many rounds a row gets at first, and their seconds.
+const FIRST_LOOK: (usize, f64) = (3, 0.02);
+/// Ratios that such short rounds cannot tell from 1.0. The row is measured anew, at length.
+const CLOSE: Range<f64> = 0.8..1.25;
+const CLOSE_ROUND_SECONDS: f64 = 0.1;
+
+/// The most bytes that the requests in flight may handle between them.
+const BYTES_IN_FLIGHT: usize = 16 << 20;
+
+/// Who sends the requests of a row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Clients {
+    /// One, which waits for each reply.
+    One,
+    /// Fifty with full pipelines, or as many as large requests leave room for.
+    Many,
+}
+
+/// One row to measure.
+pub struct Trial<'a> {
+    pub label: String,
+    pub case: &'a Case,
+    pub workload: Workload,
+    pub depth: usize,
+}
+
+/// The rows of every family. One that fails does not stop the others.
+pub fn each_family(measure: impl Fn(&mut Family) -> Vec<Row>) -> Vec<Row> {
+    let families = families::all().into_iter();
+    let rows = families.filter_map(|mut family| attempt(|| measure(&mut family)));
+    rows.flatten().collect()
+}
+
+impl Family {
+    /// Keeps a tenth of the keys, which a sidecar with default settings can hold.
+    pub fn thin_out(&mut self) {
+        self.keys = self.keys.div_ceil(10);
+    }
+
+    /// `case` on all of this family's keys and items.
+    pub fn workload(&self, bench: &Bench, case: &Case) -> Workload {
+        Workload {
+            steps: case.steps.clone(),
+            keys: 0..bench.scaled(self.keys),
+            items_a_key: self.items_a_key,
+            connections: 1,
+        }
+    }
+
+    /// A trial for each of `cases` with each of `clients`, as far as `--only` lets them through.
+    pub fn trials<'a>(
+        &self,
+        bench: &Bench,
+        cases: impl IntoIterator<Item = &'a Case>,
+        clients: &[Clients],
+        suffix: &str,
+    ) -> Vec<Trial<'a>> {
+        let trial = |case: &'a Case, clients| {
+            let (in_flight, who) = match clients {
+                Clients::One => (1, ", one client"),
+                Clients::Many => ((BYTES_IN_FLIGHT / case.bytes).max(1), ""),
+            };
+            let connections = in_flight.min(CONNECTIONS);
+            Trial {
+                label: format!("{}, {}{suffix}{who}", case.name, self.description),
+                case,
+                workload: Workload {
+                    connections,
+                    ..self.workload(bench, case)
+                },
+                depth: (in_flight / connections).min(DEPTH),
+            }
+        };
+        let cases = cases.into_iter();
+        cases
+            .flat_map(|case| clients.iter().map(move |&clients| trial(case, clients)))
+            .filter(|trial| bench.wants(&trial.label))
+            .collect()
+    }
+}
+
+impl Trial<'_> {
+    /// The row of the rates that `measure` finds in a number of rounds of some length.
+    pub fn row(
+        &self,
+        bench: &Bench,
+        mut measure: impl FnMut(usize, Duration) -> Vec<Figure>,
+    ) -> Row {
+        let mut row = |rounds, seconds| {
+            let figures = measure(rounds, bench.round_length(seconds));
+            Row::new(&self.label, Unit::PerSecond, Target::Ratio(1.0), figures)
+        };
+        let first = row(FIRST_LOOK.0, FIRST_LOOK.1);
+        if first.ratio().is_some_and(|ratio| CLOSE.contains(&ratio)) {
+            return row(bench.rounds(), CLOSE_ROUND_SECONDS);
+        }
+        first
+    }
+
+    /// The row of these servers' requests for each second of their CPU time.
+    pub fn race<'a>(
+        &self,
+        bench: &Bench,
+        contenders: impl IntoIterator<Item = &'a Contender>,
+    ) -> Row {
+        let contenders: Vec<_> = contenders.into_iter().collect();
+        let mut loads: Vec<_> = contenders.iter().map(|_| None).collect();
+        self.row(bench, |rounds, length| {
+            let results = take_turns(rounds, contenders.len(), |index| {
+                let server = &contenders[index].server;
+                let warm = || {
+                    if let Some(script) = self.case.script {
+                        server.client().call(&["SCRIPT", "LOAD", script]);
+                    }
+                    Load::warmed(server, &self.workload, self.depth)
+                };
+                loads[index].get_or_insert_with(warm).measure(length)
+            });
+            medians(contenders.iter().copied(), &results, Sample::per_cpu_second)
+        })
+    }
+}
