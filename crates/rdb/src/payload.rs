@@ -35,7 +35,9 @@ pub fn restore(payload: &[u8]) -> Result<Stored, Error> {
 fn verify(payload: &[u8]) -> Result<(&[u8], Dialect)> {
     let (checked, sum) = payload.split_last_chunk().ok_or(Fault::Checksum)?;
     let (body, version) = checked.split_last_chunk().ok_or(Fault::Checksum)?;
-    if crc_fast::checksum(CRC, checked) != u64::from_le_bytes(*sum) {
+    // Redis 8.8 takes zero for "not computed", and passes such payloads on to its replicas.
+    let sum = u64::from_le_bytes(*sum);
+    if sum != 0 && sum != crc_fast::checksum(CRC, checked) {
         return Err(Fault::Checksum);
     }
     let version = u16::from_le_bytes(*version);

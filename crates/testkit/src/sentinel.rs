@@ -21,6 +21,24 @@ impl Sentinel {
     pub fn start(flavor: Flavor, args: &[&str]) -> Self {
         let primary = Redis::start(flavor, args);
         let replica = Redis::replica_of(&primary, flavor, args);
+        let sentinel = Self::watch(&primary, flavor, args);
+        let mut client = sentinel.client();
+        eventually("Sentinel to know the replica", || {
+            let replicas = client.call(&["SENTINEL", "REPLICAS", Self::NAME]);
+            let mut states = replicas
+                .items()
+                .iter()
+                .filter_map(|r| r.get("master-link-status"));
+            states.any(|state| *state == "ok")
+        });
+        Self {
+            sentinel,
+            nodes: [primary, replica],
+        }
+    }
+
+    #[track_caller]
+    fn watch(primary: &Redis, flavor: Flavor, args: &[&str]) -> Server {
         let mut sentinel = Server::new(flavor.program(), |port, folder| {
             let (name, primary) = (Self::NAME, primary.port());
             let mut settings = format!(
@@ -37,22 +55,21 @@ impl Sentinel {
             vec![file, "--sentinel".into()]
         });
         sentinel.restart();
-        let mut client = sentinel.client();
         // By default it asks its nodes only every ten seconds, and distrusts itself for thirty
         // after a stall.
-        client.run("SENTINEL DEBUG info-period 200 ping-period 100 tilt-period 500");
-        eventually("Sentinel to know the replica", || {
-            let replicas = client.call(&["SENTINEL", "REPLICAS", Self::NAME]);
-            let mut states = replicas
-                .items()
-                .iter()
-                .filter_map(|r| r.get("master-link-status"));
-            states.any(|state| *state == "ok")
-        });
-        Self {
-            sentinel,
-            nodes: [primary, replica],
-        }
+        sentinel.client().run(
+            "SENTINEL DEBUG info-period 200 ping-period 100 publish-period 200 tilt-period 500",
+        );
+        sentinel
+    }
+
+    /// Starts one more Sentinel for the first node, and waits until the group's own knows it.
+    #[track_caller]
+    pub fn another_sentinel(&self, flavor: Flavor) -> Server {
+        let other = Self::watch(&self.nodes[0], flavor, &[]);
+        let request = ["SENTINEL", "SENTINELS", Self::NAME];
+        eventually_eq(|| self.sentinel.client().call(&request).items().len(), 1);
+        other
     }
 
     /// `redis+sentinel://127.0.0.1:PORT/main`

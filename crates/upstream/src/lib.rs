@@ -110,6 +110,9 @@ impl Upstream {
     }
 
     /// Opens a connection to a cluster node, named `host:port` as in `MOVED`. An empty host means the URL's own.
+    ///
+    /// Managed clusters name their nodes by IP address and give all one certificate, so a certificate for the URL's
+    /// host will do too.
     pub async fn connect_to(&self, node: &str) -> io::Result<Stream> {
         let invalid = || {
             io::Error::new(
@@ -118,13 +121,21 @@ impl Upstream {
             )
         };
         let (host, port) = node.rsplit_once(':').ok_or_else(invalid)?;
-        let host = match (host, &self.url.target) {
-            ("", Target::Tcp(seed)) => &seed.host,
-            _ => host.trim_matches(['[', ']']),
+        let seed = match &self.url.target {
+            Target::Tcp(seed) => Some(&*seed.host),
+            Target::Unix(_) | Target::Sentinel(_) => None,
         };
-        self.transport
-            .connect(&Address::new(host, port).map_err(|_| invalid())?)
-            .await
+        let host = seed
+            .filter(|_| host.is_empty())
+            .unwrap_or(host.trim_matches(['[', ']']));
+        let address = Address::new(host, port).map_err(|_| invalid())?;
+        match (self.transport.connect(&address).await, seed) {
+            // This kind is how tokio-rustls reports a failed handshake.
+            (Err(error), Some(seed)) if error.kind() == io::ErrorKind::InvalidData => {
+                self.transport.connect_as(&address, seed).await
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// Resolves once each time that the Sentinels name another primary, after the first [`connect`](Self::connect).

@@ -44,12 +44,17 @@ impl Transport {
     }
 
     pub(crate) async fn connect(&self, address: &Address) -> io::Result<Stream> {
-        self.open(address)
+        self.connect_as(address, &address.host).await
+    }
+
+    /// Over TLS, the server must show a certificate for `name`.
+    pub(crate) async fn connect_as(&self, address: &Address, name: &str) -> io::Result<Stream> {
+        self.open(address, name)
             .await
             .map_err(|error| naming(address, error))
     }
 
-    async fn open(&self, address: &Address) -> io::Result<Stream> {
+    async fn open(&self, address: &Address, name: &str) -> io::Result<Stream> {
         let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
         socket.set_nodelay(true)?;
         // What a dropped connection has not sent must not arrive after newer writes.
@@ -57,7 +62,7 @@ impl Transport {
         let Some(tls) = &self.tls else {
             return Ok(Box::new(socket));
         };
-        let name = ServerName::try_from(address.host.clone()).map_err(io::Error::other)?;
+        let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
         Ok(Box::new(tls.connect(name, socket).await?))
     }
 }

@@ -306,6 +306,32 @@ fn a_replica_logs_in_and_keeps_its_data_through_a_kill() {
 }
 
 #[test]
+fn a_primary_that_turns_the_replica_away_is_quoted() {
+    let (primary, replica) = (redis(Flavor::Redis, &[]), holdover(&[]));
+    let mut client = primary.client();
+    client.run("CONFIG SET maxclients 1");
+    point_at(&replica, primary.port());
+    eventually("the cause", || {
+        replica.log().contains("max number of clients")
+    });
+}
+
+#[test]
+fn a_payload_without_a_checksum_is_restored_as_on_the_primary() {
+    let (primary, replica) = (redis(Flavor::Redis, &[]), holdover(&[]));
+    follow(&replica, primary.port());
+    let mut client = primary.client();
+    let dumped = &client.run_all(&["SET k v", "DUMP k"])[1];
+    let mut payload = dumped.as_bytes().unwrap().to_vec();
+    *payload.last_chunk_mut().unwrap() = [0; 8];
+    assert_eq!(
+        client.call(&[&b"RESTORE"[..], b"copy", b"0", &payload]),
+        "OK"
+    );
+    assert_in_step(&primary, &replica);
+}
+
+#[test]
 fn wait_counts_the_replicas_that_have_the_write() {
     let (primary, mut replica) = (holdover(&[]), holdover(&[]));
     let mut client = primary.client();

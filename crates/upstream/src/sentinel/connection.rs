@@ -7,7 +7,7 @@ use holdover_resp::{Frame, FrameScanner, encode_command};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::Primary;
+use super::{Member, Primary};
 use crate::address::Address;
 use crate::transport::{Stream, Transport};
 use crate::url::Credentials;
@@ -28,10 +28,10 @@ pub(super) struct Connection {
 impl Connection {
     pub async fn open(
         transport: &Transport,
-        address: &Address,
+        member: &Member,
         credentials: Option<&Credentials>,
     ) -> io::Result<Self> {
-        let stream = timeout(TIMEOUT, transport.connect(address)).await??;
+        let stream = timeout(TIMEOUT, transport.connect(&member.address)).await??;
         let mut connection = Self {
             stream,
             input: Vec::new(),
@@ -43,6 +43,13 @@ impl Connection {
             hello.extend(["AUTH", user.as_deref().unwrap_or("default"), password]);
         }
         connection.call(&hello, |_| Some(())).await?;
+        if let Some(id) = &member.id
+            && !connection
+                .call(&["SENTINEL", "MYID"], |own| Some(text(own)? == id))
+                .await?
+        {
+            return Err(io::Error::other("another Sentinel has taken its address"));
+        }
         Ok(connection)
     }
 
@@ -58,24 +65,32 @@ impl Connection {
         // The epoch comes first: a failover in between must not pair the new epoch with the old address.
         let epoch = self
             .call(&["SENTINEL", "MASTER", name], |fields| {
-                let Frame::Map(fields) = fields else {
-                    return None;
-                };
-                let pair = fields
-                    .chunks_exact(2)
-                    .find(|pair| text(&pair[0]) == Some("config-epoch"))?;
-                text(&pair[1])?.parse().ok()
+                text(fields.get("config-epoch")?)?.parse().ok()
             })
             .await?;
         let address = self
             .call(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", name], |reply| {
-                let Frame::Array(parts) = reply else {
-                    return None;
-                };
+                let parts = reply.items();
                 Address::new(text(parts.first()?)?, text(parts.get(1)?)?).ok()
             })
             .await?;
         Ok(Primary { address, epoch })
+    }
+
+    /// The other Sentinels that it can reach; none if it may not say.
+    pub async fn others(&mut self, name: &str) -> io::Result<Vec<Member>> {
+        let member = |fields: &Frame| {
+            let field = |name| text(fields.get(name)?);
+            let is_up = !field("flags")?.contains("down");
+            let address = Address::new(field("ip")?, field("port")?).ok()?;
+            let id = Some(field("runid")?.to_owned());
+            is_up.then_some(Member { address, id })
+        };
+        let read = |reply: &Frame| Some(reply.items().iter().filter_map(member).collect());
+        match self.call(&["SENTINEL", "SENTINELS", name], read).await {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(Vec::new()),
+            outcome => outcome,
+        }
     }
 
     /// Returns at the next announcement, or after `limit`.
@@ -104,7 +119,12 @@ impl Connection {
                     ));
                 }
                 Frame::Error(message) => {
-                    return Err(io::Error::other(String::from_utf8_lossy(message)));
+                    let kind = if message.starts_with(b"NOPERM") {
+                        io::ErrorKind::PermissionDenied
+                    } else {
+                        io::ErrorKind::Other
+                    };
+                    return Err(io::Error::new(kind, String::from_utf8_lossy(message)));
                 }
                 reply => {
                     return read(&reply)
@@ -140,6 +160,6 @@ impl Connection {
     }
 }
 
-fn text<'a>(frame: &'a Frame) -> Option<&'a str> {
+fn text<'a>(frame: &Frame<'a>) -> Option<&'a str> {
     str::from_utf8(frame.as_bytes()?).ok()
 }

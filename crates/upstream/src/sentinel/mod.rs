@@ -4,148 +4,205 @@
 //! that missed a failover misleads nobody.
 
 mod connection;
+mod roster;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::address::Address;
 use crate::transport::Transport;
 use crate::url::Credentials;
 use connection::Connection;
+use roster::{Member, Roster};
 
 /// How long the other Sentinels get once one has answered.
 const GRACE: Duration = Duration::from_millis(100);
 /// How often a Sentinel is asked unprompted. Announcements can be lost, or denied by an ACL.
 const POLL: Duration = Duration::from_secs(1);
+/// How often it is asked for the other Sentinels.
+const ROSTER_PERIOD: Duration = Duration::from_secs(10);
 
 /// One Sentinel's word on the primary.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 struct Primary {
     address: Address,
     epoch: u64,
 }
 
+struct Knowledge {
+    roster: Roster,
+    /// The first primary found, or the last change seen by a watcher. Later connections leave it
+    /// alone, or one of them could hide a failover from those made before it.
+    followed: Option<Primary>,
+}
+
 pub(crate) struct Sentinels {
-    /// Sorted, so that every node settles a tie alike however its URL was written.
-    addresses: Vec<Address>,
     name: String,
     credentials: Option<Credentials>,
-    /// The first primary found, or the last change reported. Later connections leave it alone, or one
-    /// of them could hide a failover from those made before it.
-    followed: Mutex<Option<Primary>>,
+    knowledge: Mutex<Knowledge>,
 }
 
 impl Sentinels {
-    pub fn new(
-        mut addresses: Vec<Address>,
-        name: String,
-        credentials: Option<Credentials>,
-    ) -> Self {
-        addresses.sort();
-        addresses.dedup();
+    pub fn new(addresses: Vec<Address>, name: String, credentials: Option<Credentials>) -> Self {
+        let knowledge = Mutex::new(Knowledge {
+            roster: Roster::new(addresses),
+            followed: None,
+        });
         Self {
-            addresses,
             name,
             credentials,
-            followed: Mutex::new(None),
+            knowledge,
         }
     }
 
-    /// Finds the primary.
+    /// Finds the primary. Sentinels that have missed a known failover cannot undo it.
     pub async fn follow(self: &Arc<Self>, transport: &Transport) -> io::Result<Address> {
-        let primary = self.discover(transport).await?;
-        self.followed().get_or_insert_with(|| primary.clone());
-        Ok(primary.address)
+        let (found, _) = self.discover(transport, 0).await?;
+        let mut knowledge = self.knowledge();
+        let followed = knowledge.followed.get_or_insert_with(|| found.clone());
+        Ok(if followed.epoch > found.epoch {
+            followed.address.clone()
+        } else {
+            found.address
+        })
     }
 
     /// Resolves once for each change of the primary after the first connection.
     pub async fn await_failover(self: &Arc<Self>, transport: &Transport) {
-        let mut watchers = JoinSet::new();
-        for address in self.addresses.clone() {
-            let (sentinels, transport) = (self.clone(), transport.clone());
-            watchers.spawn(async move {
-                while let Err(error) = sentinels.watch(&address, &transport).await {
-                    tracing::debug!(sentinel = %address, %error, "cannot watch a Sentinel");
-                    sleep(POLL).await;
-                }
-            });
+        let (mut watchers, mut watched) = (JoinSet::new(), BTreeMap::<Member, AbortHandle>::new());
+        loop {
+            let members = self.knowledge().roster.members();
+            watched
+                .extract_if(.., |member, _| !members.contains(member))
+                .for_each(|(_, watcher)| watcher.abort());
+            for member in members {
+                let (sentinels, transport) = (self.clone(), transport.clone());
+                watched.entry(member.clone()).or_insert_with(|| {
+                    watchers.spawn(async move {
+                        while let Err(error) = sentinels.watch(&member, &transport).await {
+                            tracing::debug!(sentinel = %member.address, %error, "cannot watch a Sentinel");
+                            sleep(POLL).await;
+                        }
+                    })
+                });
+            }
+            if let Ok(Some(Ok(()))) = timeout(POLL, watchers.join_next()).await {
+                return;
+            }
         }
-        watchers.join_next().await;
     }
 
-    async fn watch(self: &Arc<Self>, address: &Address, transport: &Transport) -> io::Result<()> {
-        let supersedes = |new: &Primary| {
-            self.followed()
-                .as_ref()
-                .is_some_and(|old| new.address != old.address && new.epoch >= old.epoch)
-        };
-        let mut connection =
-            Connection::open(transport, address, self.credentials.as_ref()).await?;
+    /// Returns when the primary has changed.
+    async fn watch(self: &Arc<Self>, member: &Member, transport: &Transport) -> io::Result<()> {
+        let mut connection = Connection::open(transport, member, self.credentials.as_ref()).await?;
         connection.subscribe().await?;
+        let mut roster_due = Instant::now();
         loop {
+            let word = connection.primary(&self.name).await?;
+            let followed = self.knowledge().followed.clone();
             // Confirmed with all, or Sentinels that disagree would make the caller reconnect without end.
-            if supersedes(&connection.primary(&self.name).await?)
-                && let Some(primary) = Some(self.discover(transport).await?).filter(supersedes)
+            if let Some(followed) = followed.filter(|followed| *followed != word)
+                && self.has_changed(transport, followed.epoch).await?
             {
-                *self.followed() = Some(primary);
                 return Ok(());
+            }
+            if Instant::now() >= roster_due {
+                roster_due = Instant::now() + ROSTER_PERIOD;
+                let others = connection.others(&self.name).await?;
+                self.knowledge().roster.learn(others);
             }
             connection.await_announcement(POLL).await?;
         }
     }
 
-    async fn discover(self: &Arc<Self>, transport: &Transport) -> io::Result<Primary> {
-        let mut questions = JoinSet::new();
-        for address in self.addresses.clone() {
+    /// Epochs start again when Sentinels are set up anew, so a majority may go back to an older one.
+    async fn has_changed(self: &Arc<Self>, transport: &Transport, epoch: u64) -> io::Result<bool> {
+        let (found, is_majority) = self.discover(transport, epoch).await?;
+        let mut knowledge = self.knowledge();
+        let yields =
+            |old: &&mut Primary| found.epoch >= old.epoch || (is_majority && old.epoch == epoch);
+        let Some(followed) = knowledge.followed.as_mut().filter(yields) else {
+            return Ok(false);
+        };
+        Ok(std::mem::replace(followed, found).address != followed.address)
+    }
+
+    /// The newest word on the primary, and whether most of the URL's Sentinels answered. The slow
+    /// ones are waited for until some answer is as new as `epoch`.
+    async fn discover(
+        self: &Arc<Self>,
+        transport: &Transport,
+        epoch: u64,
+    ) -> io::Result<(Primary, bool)> {
+        let (members, mut questions) = (self.knowledge().roster.members(), JoinSet::new());
+        let listed = members.iter().filter(|member| member.id.is_none()).count();
+        for member in members {
             let (sentinels, transport) = (self.clone(), transport.clone());
-            questions.spawn(async move { (sentinels.ask(&address, &transport).await, address) });
+            questions.spawn(async move { (sentinels.ask(&member, &transport).await, member) });
         }
         let (mut answers, mut failures) = (Vec::new(), Vec::new());
         let mut deadline = Instant::now() + connection::TIMEOUT;
         while let Ok(Some(outcome)) = timeout_at(deadline, questions.join_next()).await {
             match outcome? {
-                (Ok(primary), sentinel) => {
-                    deadline = deadline.min(Instant::now() + GRACE);
-                    answers.push((primary, sentinel));
+                (Ok(primary), member) => {
+                    if primary.epoch >= epoch {
+                        deadline = deadline.min(Instant::now() + GRACE);
+                    }
+                    answers.push((primary, member));
                 }
-                (Err(error), sentinel) => failures.push(format!("{sentinel}: {error}")),
+                (Err(error), member) => failures.push(format!("{}: {error}", member.address)),
             }
         }
         if !questions.is_empty() {
             failures.push(format!("{} did not answer", questions.len()));
         }
+        let answered = answers
+            .iter()
+            .filter(|(_, member)| member.id.is_none())
+            .count();
+        // By address too, so that every node settles a tie alike.
         let best = answers
             .into_iter()
-            .min_by_key(|(primary, sentinel)| (Reverse(primary.epoch), sentinel.clone()));
-        best.map(|(primary, _)| primary).ok_or_else(|| {
-            io::Error::other(format!(
-                "no Sentinel named the primary of {:?} ({})",
-                self.name,
-                failures.join("; ")
-            ))
-        })
+            .min_by_key(|(primary, member)| (Reverse(primary.epoch), member.clone()));
+        best.map(|(primary, _)| (primary, 2 * answered > listed))
+            .ok_or_else(|| {
+                io::Error::other(format!(
+                    "no Sentinel named the primary of {:?} ({})",
+                    self.name,
+                    failures.join("; ")
+                ))
+            })
     }
 
-    async fn ask(&self, address: &Address, transport: &Transport) -> io::Result<Primary> {
-        Connection::open(transport, address, self.credentials.as_ref())
+    async fn ask(&self, member: &Member, transport: &Transport) -> io::Result<Primary> {
+        Connection::open(transport, member, self.credentials.as_ref())
             .await?
             .primary(&self.name)
             .await
     }
 
-    fn followed(&self) -> MutexGuard<'_, Option<Primary>> {
-        self.followed.lock().unwrap_or_else(PoisonError::into_inner)
+    fn knowledge(&self) -> MutexGuard<'_, Knowledge> {
+        self.knowledge
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl fmt::Display for Sentinels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let addresses: Vec<_> = self.addresses.iter().map(Address::to_string).collect();
+        let addresses: Vec<_> = self
+            .knowledge()
+            .roster
+            .listed
+            .iter()
+            .map(Address::to_string)
+            .collect();
         write!(f, "{}/{}", addresses.join(","), self.name)
     }
 }

@@ -40,7 +40,7 @@ fn files(ca: &str, cert: Option<&str>, key: Option<&str>) -> TlsOptions {
 #[tokio::test]
 async fn tls_checks_both_sides() {
     let (ours, theirs) = (Certificates::generate(), Certificates::generate());
-    let (redis, tls_port) = ours.start_redis(Flavor::Redis, &[]);
+    let (redis, tls_port) = ours.start_redis(Flavor::Redis, &["--bind", "127.0.0.1", "127.0.0.2"]);
     let (cert, key) = (Some(&*ours.client_cert), Some(&*ours.client_key));
     let reach = async |host: &str, options| {
         port_reached(
@@ -60,6 +60,23 @@ async fn tls_checks_both_sides() {
             .await
             .is_err()
     );
+    // The certificate does not name this address, which only a node of the URL's cluster is excused.
+    assert!(
+        reach("127.0.0.2", files(&ours.ca, cert, key))
+            .await
+            .is_err()
+    );
+    let node = format!("127.0.0.2:{}", tls_port.number());
+    for (seed, is_named) in [
+        ("rediss://localhost", true),
+        ("rediss://other.invalid", false),
+    ] {
+        let seed = Upstream::parse(seed, files(&ours.ca, cert, key)).unwrap();
+        assert_eq!(
+            port_behind(seed.connect_to(&node).await).await.is_ok(),
+            is_named
+        );
+    }
     for options in [
         files(&theirs.ca, cert, key),
         TlsOptions {

@@ -124,6 +124,14 @@ impl<'e> Follower<'e> {
     }
 
     fn introduce(&self, wire: &mut Wire<impl Read + Write>) -> Result<(), Ending> {
+        // A server that turns a client away says why at once, and then hangs up.
+        let greeting = wire.ask(&["PING"])?;
+        if greeting.starts_with("-DENIED") || greeting.starts_with("-ERR max number") {
+            return Err(Ending::Failed(format!(
+                "the primary said: {}",
+                &greeting[1..]
+            )));
+        }
         let settings = self.engine.settings();
         if let Some(password) = &settings.masterauth {
             let login: Vec<&str> = ["AUTH"]

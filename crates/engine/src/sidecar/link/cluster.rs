@@ -72,7 +72,11 @@ impl Turn<'_> {
         };
         let is_private = !matches!(connection.role, Role::Shared);
         // Slots seldom move alone, and this server knows more than the map does.
-        self.state.shards[connection.shard].survey_at = self.now;
+        let shard = &mut self.state.shards[connection.shard];
+        shard.survey_at = self.now;
+        if let Redirection::Moved(..) = redirection {
+            shard.probe_at = self.now;
+        }
         job.redirections += 1;
         self.state.route_version += 1;
         if is_private {
