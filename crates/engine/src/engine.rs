@@ -191,7 +191,7 @@ impl Engine {
     #[inline]
     pub fn commit(&self) -> Result<(), holdover_storage::Error> {
         if let Some(sidecar) = self.sidecar() {
-            sidecar.wake_link();
+            sidecar.flush_link();
         }
         self.persistence.commit()
     }

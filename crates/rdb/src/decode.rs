@@ -143,7 +143,7 @@ fn add_scored(set: &mut SortedSet, member: &[u8], score: f64) -> Result<()> {
     if score.is_nan() {
         return Err(Fault::Corrupt("a score is not a number"));
     }
-    if set.insert(member, score).is_none() {
+    if set.insert_exactly(member, score).is_none() {
         Ok(())
     } else {
         Err(REPEATED)

@@ -131,6 +131,12 @@ impl Session {
             .entry
             .is_some_and(|entry| matches!(entry.handler, Action::Immediate(_)));
         if self.transaction.is_some() && !is_immediate {
+            if request.entry.is_none()
+                && self.engine.sidecar.is_some()
+                && let Some(flow) = self.screen_unknown(request)
+            {
+                return flow;
+            }
             self.enqueue(request);
             return Flow::Done;
         }

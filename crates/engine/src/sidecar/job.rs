@@ -1,14 +1,17 @@
 //! A client's command or transaction, on its way to wherever it is answered.
 
+use std::sync::Arc;
+
 use holdover_commands::{Class, Command, KeyPositions, args};
-use holdover_resp::parse_integer;
 use smallvec::SmallVec;
 
 use super::Handling;
 use super::mailbox::ReplyTo;
 use crate::catalog::{Action, CATALOG, Entry};
+use crate::session::Incoming;
 
 pub(super) type Args<'a> = SmallVec<[&'a [u8]; 8]>;
+pub(super) type Steps<'a> = SmallVec<[Step<'a>; 1]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum JobKind {
@@ -24,8 +27,8 @@ pub(super) enum JobKind {
 pub(super) struct Job {
     pub kind: JobKind,
     pub db: usize,
-    /// One request or several, as well-formed RESP arrays.
-    pub requests: Box<[u8]>,
+    /// One request or several, as well-formed RESP arrays. Steps that borrow a clone let the job move.
+    pub requests: Arc<[u8]>,
     pub reply_to: ReplyTo,
     /// The keys that it reads are remembered for its client's tracking.
     pub tracks_reads: bool,
@@ -44,41 +47,75 @@ pub(super) struct Step<'a> {
     pub db: usize,
 }
 
+impl JobKind {
+    #[inline]
+    pub fn is_transaction(self) -> bool {
+        matches!(self, Self::Transaction | Self::WatchedTransaction)
+    }
+}
+
 impl Job {
-    pub fn is_transaction(&self) -> bool {
-        matches!(
-            self.kind,
-            JobKind::Transaction | JobKind::WatchedTransaction
-        )
+    #[inline]
+    pub fn new(kind: JobKind, db: usize, requests: &[u8], reply_to: ReplyTo) -> Self {
+        Self {
+            kind,
+            db,
+            requests: requests.into(),
+            reply_to,
+            tracks_reads: false,
+            shard: None,
+            redirections: 0,
+            was_in_flight: false,
+        }
     }
 
     #[inline]
-    pub fn steps(&self) -> SmallVec<[Step<'_>; 1]> {
-        let (mut rest, mut db, mut steps) = (&self.requests[..], self.db, SmallVec::new());
-        while let Some(args) = take_request(&mut rest) {
-            let step = Step::new(args, db);
-            db = step.selected_db().unwrap_or(db);
-            steps.push(step);
+    pub fn is_transaction(&self) -> bool {
+        self.kind.is_transaction()
+    }
+
+    #[inline]
+    pub fn steps(&self) -> Steps<'_> {
+        steps_of(&self.requests, self.db)
+    }
+}
+
+/// The commands in `requests`, the first of which runs in database `db`.
+#[inline(always)]
+pub(super) fn steps_of(mut requests: &[u8], mut db: usize) -> Steps<'_> {
+    let mut steps = Steps::new();
+    while let Some(count) = take_length(&mut requests) {
+        steps.push(Step {
+            entry: None,
+            args: Args::new(),
+            db,
+        });
+        let step = steps.last_mut().expect("it was just pushed");
+        for _ in 0..count {
+            step.args
+                .push(take_argument(&mut requests).unwrap_or_default());
         }
-        steps
+        step.entry = CATALOG.get(step.args[0]);
+        db = step.selected_db().unwrap_or(db);
     }
+    steps
 }
 
-#[inline]
+/// The request parser has checked these bytes.
+#[inline(always)]
 fn take_length(rest: &mut &[u8]) -> Option<usize> {
-    let end = rest.iter().position(|&byte| byte == b'\r')?;
-    let length = parse_integer(&rest.split_off(..end + 2)?[1..end])?;
-    usize::try_from(length).ok()
+    let (mut length, mut end) = (0, 1);
+    while let digit @ b'0'..=b'9' = *rest.get(end)? {
+        (length, end) = (10 * length + usize::from(digit - b'0'), end + 1);
+    }
+    *rest = rest.get(end + 2..)?;
+    Some(length)
 }
 
-#[inline]
-fn take_request<'a>(rest: &mut &'a [u8]) -> Option<Args<'a>> {
-    let mut args = Args::new();
-    for _ in 0..take_length(rest)? {
-        let length = take_length(rest)?;
-        args.push(&rest.split_off(..length + 2)?[..length]);
-    }
-    Some(args)
+#[inline(always)]
+fn take_argument<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_length(rest)?;
+    Some(&rest.split_off(..length + 2)?[..length])
 }
 
 impl<'a> Step<'a> {
@@ -87,6 +124,15 @@ impl<'a> Step<'a> {
         Self {
             entry: CATALOG.get(args[0]),
             args,
+            db,
+        }
+    }
+
+    #[inline]
+    pub fn of(request: &Incoming<'a>, db: usize) -> Self {
+        Self {
+            entry: request.entry,
+            args: Args::from_slice(request.args),
             db,
         }
     }

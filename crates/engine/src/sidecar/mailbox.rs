@@ -138,11 +138,6 @@ impl Inbox {
         }
     }
 
-    /// Takes back the last place reserved, to which nothing will be posted.
-    pub fn cancel(&mut self, last: ReplyTo) {
-        self.issued = last.number;
-    }
-
     /// Moves the answers that are in order to `output`.
     #[inline]
     pub fn collect(&mut self, output: &mut Reply) {

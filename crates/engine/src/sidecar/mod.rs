@@ -5,12 +5,14 @@
 //! puts off, or refuses. `copies` keeps what is held coherent with the upstream.
 
 mod copies;
+mod forecast;
 mod gates;
 mod handling;
 mod job;
 mod link;
 mod mailbox;
 mod modes;
+mod orphans;
 mod outage;
 mod policies;
 mod routing;
@@ -18,6 +20,7 @@ mod session;
 mod state;
 mod translate;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::Waker;
 
@@ -53,6 +56,7 @@ pub struct Sidecar {
     /// There is something to send, and the link's driver has not been told.
     has_work_for_link: AtomicBool,
     link_waker: Mutex<Option<Waker>>,
+    link_sender: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Sidecar {
@@ -83,17 +87,33 @@ impl Sidecar {
             memory_hits: AtomicU64::new(0),
             has_work_for_link: AtomicBool::new(false),
             link_waker: Mutex::default(),
+            link_sender: OnceLock::new(),
         })
     }
 
-    /// Has what a turn of the loop has queued sent, in one piece.
     #[inline]
-    pub(crate) fn wake_link(&self) {
-        if self.has_work_for_link.load(Ordering::Relaxed)
+    fn take_work_for_link(&self) -> bool {
+        self.has_work_for_link.load(Ordering::Relaxed)
             && self.has_work_for_link.swap(false, Ordering::AcqRel)
+    }
+
+    /// Has the link's driver send what is queued, with whatever others queue until it runs.
+    #[inline]
+    fn wake_link(&self) {
+        if self.take_work_for_link()
             && let Some(waker) = &*self.link_waker.lock()
         {
             waker.wake_by_ref();
+        }
+    }
+
+    /// Sends what a turn of the loop has queued, in one piece.
+    #[inline]
+    pub(crate) fn flush_link(&self) {
+        match self.link_sender.get() {
+            Some(send) if self.take_work_for_link() => send(),
+            Some(_) => {}
+            None => self.wake_link(),
         }
     }
 
@@ -133,6 +153,12 @@ impl Engine {
     #[inline]
     pub fn sidecar(&self) -> Option<&Sidecar> {
         self.sidecar.as_deref()
+    }
+
+    #[inline]
+    fn as_sidecar(&self) -> &Sidecar {
+        self.sidecar()
+            .expect("only a node with an upstream comes here")
     }
 
     pub(crate) fn sidecar_stats(&self) -> SidecarStats {

@@ -1,12 +1,15 @@
 //! Where a job is answered: upstream, here, later, or not at all.
 
+use std::collections::BTreeSet;
+
 use holdover_commands::{Class, Error};
 
-use super::job::{Job, JobKind, Step};
+use super::job::{Job, JobKind, Step, steps_of};
 use super::link::{Phase, slot_of};
 use super::outage::Refusal;
 use super::state::Turn;
 use crate::operator::readiness::Verdict;
+use crate::session::transaction::aborted;
 
 pub(super) enum Route {
     Upstream(usize),
@@ -20,10 +23,24 @@ pub(super) const CROSS_SLOT: &str = "CROSSSLOT Keys in request don't hash to the
 
 impl Turn<'_> {
     #[inline]
-    pub fn route(&mut self, steps: &[Step], wanted_shard: Option<usize>) -> Route {
+    pub fn route(&mut self, kind: JobKind, steps: &[Step], wanted_shard: Option<usize>) -> Route {
         let Some(index) = wanted_shard.or_else(|| self.shard_for(steps)) else {
             return Route::Fail(Error::new(CROSS_SLOT));
         };
+        match (
+            self.route_by_phase(steps, index),
+            &self.state.shards[index].rights.multi_error,
+        ) {
+            // An upstream that refuses `MULTI` would run the commands one by one.
+            (Route::Upstream(_), Some(cause)) if kind.is_transaction() => {
+                Route::Fail(aborted(Error::new(cause.clone())))
+            }
+            (route, _) => route,
+        }
+    }
+
+    #[inline]
+    fn route_by_phase(&mut self, steps: &[Step], index: usize) -> Route {
         let shard = &self.state.shards[index];
         match shard.phase {
             Phase::Starting => Route::Wait,
@@ -128,54 +145,33 @@ impl Turn<'_> {
             .is_empty()
     }
 
-    /// Sends a job on its way, or gives it back if it must wait.
+    /// Takes a job down its route.
     #[inline]
-    pub fn submit(&mut self, job: Job) -> Result<(), Job> {
-        let steps = job.steps();
-        match self.route(&steps, job.shard) {
-            Route::Upstream(shard)
-                if job.is_transaction()
-                    && self.state.shards[shard].rights.multi_error.is_some() =>
-            {
-                self.refuse_transaction(shard, &job);
-            }
-            Route::Upstream(shard) => {
-                let place = self.forward(shard, &job, &steps);
-                drop(steps);
-                self.await_answer(place, job);
-            }
-            Route::Here => drop(self.run_here(&job, &steps)),
+    pub fn dispatch(&mut self, route: Route, job: Job, steps: &[Step]) {
+        match route {
+            Route::Upstream(shard) => self.forward(shard, job, steps),
+            Route::Here => drop(self.run_here(&job, steps)),
             Route::Fail(error) => self.answer_error(&job.reply_to, error),
-            Route::Wait => {
-                drop(steps);
-                return Err(job);
-            }
+            Route::Wait => self.state.parked.push_back(job),
         }
-        Ok(())
     }
 
-    /// Aborts a transaction for an upstream that would refuse `MULTI` and run its commands one by one.
-    pub fn refuse_transaction(&mut self, shard: usize, job: &Job) {
-        let cause = self.state.shards[shard]
-            .rights
-            .multi_error
-            .clone()
-            .unwrap_or_default();
-        self.answer_error(
-            &job.reply_to,
-            crate::session::transaction::aborted(Error::new(cause)),
-        );
+    /// Routes a job that its session no longer holds. False if it had to be parked.
+    fn submit(&mut self, job: Job) -> bool {
+        let requests = job.requests.clone();
+        let steps = steps_of(&requests, job.db);
+        let route = self.route(job.kind, &steps, job.shard);
+        let must_wait = matches!(route, Route::Wait);
+        self.dispatch(route, job, &steps);
+        !must_wait
     }
 
-    /// As `submit`, for a job that its session no longer holds.
+    /// As `submit`, but behind all that is parked.
     pub fn submit_or_park(&mut self, job: Job) {
-        let outcome = if self.state.parked.is_empty() {
-            self.submit(job)
-        } else {
-            Err(job)
-        };
-        if let Err(job) = outcome {
+        if !self.state.parked.is_empty() {
             self.park(job);
+        } else if !self.submit(job) {
+            self.state.route_version += 1;
         }
     }
 
@@ -184,7 +180,6 @@ impl Turn<'_> {
         self.state.parked.push_back(job);
     }
 
-    /// A job that waits holds back only the later jobs of its own client.
     pub fn is_behind_parked(&self, job: &Job) -> bool {
         let client = job.reply_to.client().id;
         self.state
@@ -193,55 +188,15 @@ impl Turn<'_> {
             .any(|earlier| earlier.reply_to.client().id == client)
     }
 
+    /// A job that must still wait holds back only the later jobs of its own client.
     pub fn retry_parked(&mut self) {
+        let mut held_back = BTreeSet::new();
         for job in std::mem::take(&mut self.state.parked) {
-            if let Err(job) = if self.is_behind_parked(&job) {
-                Err(job)
-            } else {
-                self.submit(job)
-            } {
+            let client = job.reply_to.client().id;
+            if held_back.contains(&client) {
                 self.state.parked.push_back(job);
-            }
-        }
-    }
-
-    /// A write that fallback would refuse cannot be repeated there, and a refusal would deny that it ran.
-    fn can_repeat(&self, job: &Job) -> bool {
-        let steps = job.steps();
-        let would_be_taken = || {
-            self.judge(&steps).0 == Verdict::Answered
-                && self.check_journal(job.requests.len()).is_ok()
-        };
-        job.kind != JobKind::WatchedTransaction
-            && steps.iter().all(Step::is_repeatable)
-            && (!steps.iter().any(Step::writes) || would_be_taken())
-    }
-
-    /// Settles jobs whose connection is gone, each with whether the upstream may have run it.
-    pub fn adopt(&mut self, mut orphans: Vec<(Job, bool)>) {
-        for (job, may_have_run) in &mut orphans {
-            job.was_in_flight |= *may_have_run;
-        }
-        for (job, may_have_run) in &orphans {
-            if *may_have_run && !self.can_repeat(job) {
-                self.forget_written(&job.steps());
-            }
-        }
-        // Each is judged again in its turn, since those before it change what fallback would take.
-        for (job, may_have_run) in orphans {
-            match job.kind {
-                JobKind::Blocking => self.answer(&job.reply_to, |_| ()),
-                // The connection that watched is gone, so `EXEC` will abort.
-                JobKind::Watch => self.answer(&job.reply_to, |reply| reply.ok()),
-                _ if may_have_run && !self.can_repeat(&job) => {
-                    self.forget_written(&job.steps());
-                    let error = self.refusal(Refusal::OutcomeUnknown, "");
-                    self.answer_error(&job.reply_to, error);
-                }
-                JobKind::WatchedTransaction => {
-                    self.answer(&job.reply_to, |reply| reply.null_array())
-                }
-                JobKind::Command | JobKind::Transaction => self.submit_or_park(job),
+            } else if !self.submit(job) {
+                held_back.insert(client);
             }
         }
     }

@@ -123,7 +123,7 @@ impl Engine {
     /// Works on the sidecar's state. The caller holds no stripe.
     #[inline]
     pub(super) fn turn<T>(&self, work: impl FnOnce(&mut Turn) -> T) -> T {
-        let sidecar = self.sidecar().expect("only a sidecar takes turns");
+        let sidecar = self.as_sidecar();
         let mut state = sidecar.state.lock();
         let result = work(&mut Turn {
             engine: self,

@@ -1,10 +1,8 @@
 //! Drives the engine's link to the upstream: sockets, ticks, and nothing that decides.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Wake;
 use std::time::Duration;
@@ -13,12 +11,15 @@ use futures_lite::future::or;
 use holdover_engine::Engine;
 use holdover_engine::sidecar::{ConnectionId, Link, LinkAction};
 use holdover_upstream::Upstream;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::{Notify, mpsc};
-use tokio::task::{AbortHandle, LocalSet, spawn_blocking, spawn_local};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Notify;
+use tokio::task::{AbortHandle, spawn_blocking};
 use tokio::time::{Instant, sleep};
 
 use super::Stop;
+use super::outbox::Outbox;
 
 /// How long closing waits for replay that is under way.
 const LONGEST_FAREWELL: Duration = Duration::from_secs(10);
@@ -36,36 +37,36 @@ impl Wake for Bell {
 }
 
 struct Socket {
-    output: mpsc::UnboundedSender<Vec<u8>>,
+    outbox: Arc<Outbox>,
     task: AbortHandle,
 }
 
 struct Driver {
     link: Link,
     upstream: Upstream,
-    sockets: RefCell<HashMap<ConnectionId, Socket>>,
+    runtime: Handle,
+    /// Locked from taking actions until they are carried out, which keeps them in order.
+    sockets: Mutex<HashMap<ConnectionId, Socket>>,
 }
 
-pub(super) fn run(
-    engine: &Arc<Engine>,
-    stop: &Stop,
-    upstream: Upstream,
-    runtime: tokio::runtime::Runtime,
-) {
+pub(super) fn run(engine: &Arc<Engine>, stop: &Stop, upstream: Upstream, runtime: Runtime) {
     let bell = Arc::new(Bell::default());
     let Some(link) = Link::new(engine.clone(), bell.clone().into()) else {
         return;
     };
-    let driver = Rc::new(Driver {
+    let driver = Arc::new(Driver {
         link: link.clone(),
         upstream,
-        sockets: RefCell::default(),
+        runtime: runtime.handle().clone(),
+        sockets: Mutex::default(),
     });
-    LocalSet::new().block_on(&runtime, async {
-        spawn_local(driver.clone().answer_bell(bell));
-        spawn_local(driver.clone().tick());
-        spawn_local(driver.clone().follow_sentinel());
-        spawn_local(tidy(link.clone()));
+    let weak = Arc::downgrade(&driver);
+    link.act_at_commit(move || weak.upgrade().iter().for_each(Driver::act));
+    runtime.block_on(async {
+        tokio::spawn(driver.clone().answer_bell(bell));
+        tokio::spawn(driver.clone().tick());
+        tokio::spawn(driver.clone().follow_sentinel());
+        tokio::spawn(tidy(link.clone()));
         stop.await;
         let latest = Instant::now() + LONGEST_FAREWELL;
         link.hurry();
@@ -91,14 +92,14 @@ async fn tidy(link: Link) {
 }
 
 impl Driver {
-    async fn answer_bell(self: Rc<Self>, bell: Arc<Bell>) {
+    async fn answer_bell(self: Arc<Self>, bell: Arc<Bell>) {
         loop {
             bell.0.notified().await;
             self.act();
         }
     }
 
-    async fn tick(self: Rc<Self>) {
+    async fn tick(self: Arc<Self>) {
         loop {
             self.link.handle_tick();
             self.act();
@@ -106,7 +107,7 @@ impl Driver {
         }
     }
 
-    async fn follow_sentinel(self: Rc<Self>) {
+    async fn follow_sentinel(self: Arc<Self>) {
         loop {
             self.upstream.primary_changed().await;
             self.link.handle_primary_changed();
@@ -114,19 +115,24 @@ impl Driver {
         }
     }
 
-    fn act(self: &Rc<Self>) {
-        let (mut actions, mut sockets) = (Vec::new(), self.sockets.borrow_mut());
+    /// Any thread may call it.
+    fn act(self: &Arc<Self>) {
+        let (mut actions, mut sockets) = (Vec::new(), self.sockets.lock());
         self.link.poll_actions(&mut actions);
         for action in actions {
             match action {
                 LinkAction::Connect { id, node } => {
-                    let (output, queue) = mpsc::unbounded_channel();
-                    let task = spawn_local(self.clone().carry(id, node, queue)).abort_handle();
-                    sockets.insert(id, Socket { output, task });
+                    let outbox = Arc::new(Outbox::default());
+                    let task = self
+                        .runtime
+                        .spawn(self.clone().carry(id, node, outbox.clone()))
+                        .abort_handle();
+                    sockets.insert(id, Socket { outbox, task });
                 }
-                // A task that has ended has said so, or is about to.
                 LinkAction::Send(id, bytes) => {
-                    drop(sockets.get(&id).map(|socket| socket.output.send(bytes)))
+                    if let Some(socket) = sockets.get(&id) {
+                        socket.outbox.send(bytes);
+                    }
                 }
                 LinkAction::Close(id) => sockets
                     .remove(&id)
@@ -136,18 +142,13 @@ impl Driver {
         }
     }
 
-    async fn carry(
-        self: Rc<Self>,
-        id: ConnectionId,
-        node: Option<String>,
-        queue: mpsc::UnboundedReceiver<Vec<u8>>,
-    ) {
+    async fn carry(self: Arc<Self>, id: ConnectionId, node: Option<String>, outbox: Arc<Outbox>) {
         let stream = match node {
             Some(node) => self.upstream.connect_to(&node).await,
             None => self.upstream.connect().await,
         };
         let Err(cause) = match stream.map(tokio::io::split) {
-            Ok((reader, writer)) => or(self.read(id, reader), write(writer, queue)).await,
+            Ok((reader, writer)) => or(self.read(id, reader), outbox.drain_into(writer)).await,
             Err(cause) => Err(cause),
         };
         self.link.handle_closed(id, &cause.to_string());
@@ -155,7 +156,7 @@ impl Driver {
     }
 
     async fn read(
-        self: &Rc<Self>,
+        self: &Arc<Self>,
         id: ConnectionId,
         mut reader: impl AsyncRead + Unpin,
     ) -> io::Result<Infallible> {
@@ -176,15 +177,4 @@ impl Driver {
             self.act();
         }
     }
-}
-
-async fn write(
-    mut writer: impl AsyncWrite + Unpin,
-    mut queue: mpsc::UnboundedReceiver<Vec<u8>>,
-) -> io::Result<Infallible> {
-    while let Some(bytes) = queue.recv().await {
-        writer.write_all(&bytes).await?;
-        writer.flush().await?;
-    }
-    Err(io::Error::other("the connection was given up"))
 }

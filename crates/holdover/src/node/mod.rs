@@ -4,6 +4,7 @@ mod alarms;
 mod disk;
 mod link;
 mod modes;
+mod outbox;
 mod replication;
 mod stop;
 

@@ -3,12 +3,15 @@
 //! A copy carries the mark of the connection that it was read over. Only the present connection's
 //! trusted mark is served in normal mode, since only that connection hears of changes to it.
 
+mod apply;
 mod cooling;
 mod epochs;
 mod fill;
+mod install;
 mod mirror;
 mod recheck;
 mod touches;
+mod wanted;
 
 use holdover_keyspace::{DATABASES, Holding, OWN, Stripes, View};
 

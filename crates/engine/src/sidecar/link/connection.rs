@@ -30,7 +30,8 @@ pub(in crate::sidecar) enum Bonus {
     /// It is a `GET`, sent at this time just after a `PTTL`, so its value becomes a copy.
     Fills(Millis),
     /// It went in a transaction between two `PTTL`s, sent at this time, so it can be applied to a copy.
-    Wrapped(Millis),
+    /// There is no time if a write made beside it may be newer.
+    Wrapped(Option<Millis>),
     /// It goes to the next [`Expect::Release`], by when the invalidations that it caused have come.
     HeldBack,
 }
@@ -43,7 +44,7 @@ pub(in crate::sidecar) enum Expect {
     Queued,
     Answer(Job, Bonus),
     /// A `PING`, after which this answer is given.
-    Release(Option<(ReplyTo, Reply)>),
+    Release(Option<Box<(Job, Reply)>>),
     /// The `PTTL` that starts tracking a string and goes before its `GET`.
     Ttl,
     Fill(Fill),
@@ -51,6 +52,8 @@ pub(in crate::sidecar) enum Expect {
     Probe,
     Time(Millis),
     Topology,
+    /// `COMMAND LIST`, after which an empty answer is given.
+    Commands(ReplyTo),
     Handshake,
     /// The `HELLO` or `CLIENT TRACKING` of a connection that is not shared.
     Setup,
@@ -58,6 +61,27 @@ pub(in crate::sidecar) enum Expect {
     MirrorScan,
     /// The `PING` after a change of subscriptions.
     Subscribed(Option<ReplyTo>),
+}
+
+impl Expect {
+    /// Whether the reply is to become, or to change, the copy of a key that `is_it` picks.
+    pub fn makes_copy_of(&self, is_it: impl FnOnce(&[u8]) -> bool) -> bool {
+        match self {
+            Self::Fill(fill) => is_it(&fill.key),
+            Self::Answer(job, Bonus::Fills(_) | Bonus::Wrapped(_)) => is_it(job.steps()[0].args[1]),
+            _ => false,
+        }
+    }
+
+    /// Keeps the reply from being taken for the key's present value.
+    pub fn spoil(&mut self) {
+        match self {
+            Self::Fill(fill) => fill.is_spoiled = true,
+            Self::Answer(_, bonus @ Bonus::Fills(_)) => *bonus = Bonus::None,
+            Self::Answer(_, Bonus::Wrapped(sent_at)) => *sent_at = None,
+            _ => {}
+        }
+    }
 }
 
 pub(in crate::sidecar) struct Connection {
@@ -76,8 +100,8 @@ pub(in crate::sidecar) struct Connection {
     pub ttl: Option<i64>,
     /// The key whose next invalidation, if it comes before any reply, is for a write already applied.
     pub own_invalidation: Option<Box<[u8]>>,
-    /// The last job, if it may have read a key for a tracking client after writing it.
-    pub last_tracked: Option<Job>,
+    /// The tracking client of the last job, if that may have read a key after writing it.
+    pub last_reader: Option<Arc<Client>>,
     /// The first error among the replies that lead up to an answer.
     pub early_error: Option<Vec<u8>>,
     /// The upstream has said that it cannot serve. The link is kept until each job has its reply,
@@ -158,7 +182,7 @@ impl Connections {
             silent_since: now,
             ttl: None,
             own_invalidation: None,
-            last_tracked: None,
+            last_reader: None,
             early_error: None,
             ailment: None,
             unserved: Vec::new(),

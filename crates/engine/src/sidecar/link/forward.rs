@@ -1,64 +1,45 @@
 //! Sending a job upstream, with whatever makes its keys held afterwards.
 
-use std::sync::LazyLock;
-
 use holdover_commands::Class;
-use holdover_commands::script::{Retention, Sha};
 
 use super::ConnectionId;
 use super::connection::{Bonus, Connection, Expect};
 use crate::sidecar::copies::{Held, MAX_VALUE_BYTES};
-use crate::sidecar::handling::Fetch;
-use crate::sidecar::job::{Job, Step};
+use crate::sidecar::job::{Job, Step, steps_of};
 use crate::sidecar::state::Turn;
 
 /// Reading a larger value back would cost more than wrapping its write in a transaction.
 const ECHOED_BYTES: usize = 2048;
-/// A script with more keys than this is not worth fetching them all for.
-const FETCHED_SCRIPT_KEYS: usize = 2;
-
-/// A script of holdover's own.
-pub(in crate::sidecar) struct OwnScript {
-    body: &'static [u8],
-    sha: LazyLock<Sha>,
-}
-
-impl OwnScript {
-    pub const fn new(body: &'static [u8], sha: fn() -> Sha) -> Self {
-        Self {
-            body,
-            sha: LazyLock::new(sha),
-        }
-    }
-}
-
-/// Where in a connection's queue a job that has been written belongs.
-pub(in crate::sidecar) struct Place {
-    connection: ConnectionId,
-    position: usize,
-    bonus: Bonus,
-}
 
 impl Connection {
-    /// Writes a job and leaves a place for it among the expected replies.
-    fn write_job(&mut self, job: &Job, steps: &[Step]) -> usize {
-        if job.is_transaction() {
-            self.send(&[b"MULTI"], Expect::Queued);
-            self.expected.extend(steps.iter().map(|_| Expect::Queued));
+    /// Writes a job, and expects every reply but the last, which is its answer.
+    #[inline]
+    fn write_job(&mut self, job: &Job, steps: &[Step], bonus: Bonus) {
+        match bonus {
+            Bonus::Fills(_) => {
+                self.send(&[b"PTTL", steps[0].args[1]], Expect::Ttl);
+                self.write_raw(&job.requests);
+            }
+            // The first `PTTL` makes sure of an invalidation, and the second tracks the key again.
+            Bonus::Wrapped(_) => {
+                self.send(&[b"MULTI"], Expect::Queued);
+                self.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
+                self.write_raw(&job.requests);
+                self.expected.push_back(Expect::Queued);
+                self.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
+                self.write(&[b"EXEC"]);
+            }
+            _ if job.is_transaction() => {
+                self.send(&[b"MULTI"], Expect::Queued);
+                self.write_raw(&job.requests);
+                self.expected.extend(steps.iter().map(|_| Expect::Queued));
+                self.write(&[b"EXEC"]);
+                self.db = self
+                    .db
+                    .filter(|_| steps.iter().all(|step| step.name() != "select"));
+            }
+            _ => self.write_raw(&job.requests),
         }
-        self.write_raw(&job.requests);
-        if job.is_transaction() {
-            self.write(&[b"EXEC"]);
-            self.db = self
-                .db
-                .filter(|_| steps.iter().all(|step| step.name() != "select"));
-        }
-        self.leave_place()
-    }
-
-    fn leave_place(&mut self) -> usize {
-        self.expected.push_back(Expect::Nothing);
-        self.expected.len() - 1
     }
 }
 
@@ -76,86 +57,20 @@ impl Turn<'_> {
         self.state.connections.writer(self.link_id(shard), self.now)
     }
 
-    /// The SHA of a script that the next command on this connection can call.
-    pub(in crate::sidecar) fn load_own(&mut self, id: ConnectionId, script: &OwnScript) -> Sha {
-        self.load_script(id, *script.sha, script.body);
-        *script.sha
-    }
-
-    fn load_script(&mut self, id: ConnectionId, sha: Sha, body: &[u8]) {
-        const MOST_REMEMBERED: usize = 10_000;
-        let connection = self.state.connections.writer(id, self.now);
-        if connection.scripts.len() >= MOST_REMEMBERED {
-            connection.scripts.clear();
-        }
-        if connection.scripts.insert(sha) {
-            connection.send(&[b"SCRIPT", b"LOAD", body], Expect::Nothing);
-        }
-    }
-
-    /// Sends what must precede a job on a connection: its scripts, its stamps and its database.
-    fn prepare(&mut self, id: ConnectionId, shard: usize, job: &Job, steps: &[Step]) {
-        for step in steps {
-            match step.name() {
-                "evalsha" | "evalsha_ro" => {
-                    if let Some(script) = self.engine.scripts.get(step.args[1]) {
-                        self.load_script(id, *script.sha(), script.body());
-                    }
-                }
-                // The upstream gives the error if the script is not one.
-                "eval" | "eval_ro" => {
-                    drop(self.engine.scripts.add(step.args[1], Retention::Recent))
-                }
-                _ => {}
-            }
-            if step.writes() {
-                self.stamp_live_write(id, shard, step);
-            } else {
-                self.state.counts.upstream_reads += 1;
-            }
-            self.state.shards[shard].mirror.note_database(step.db);
-        }
-        self.state.connections.writer(id, self.now).select(job.db);
-    }
-
-    /// Sends a job on the shared connection. Pass the job to `await_answer` next.
+    /// Sends a job on the shared connection.
     #[inline]
-    pub(in crate::sidecar) fn forward(&mut self, shard: usize, job: &Job, steps: &[Step]) -> Place {
-        let (id, now) = (self.link_id(shard), self.now);
-        self.prepare(id, shard, job, steps);
-        let bonus = self.choose_bonus(shard, job, steps);
+    pub(in crate::sidecar) fn forward(&mut self, shard: usize, job: Job, steps: &[Step]) {
+        self.prepare(self.link_id(shard), shard, steps);
+        let bonus = self.choose_bonus(shard, &job, steps);
         let link = self.link(shard);
-        let position = match bonus {
-            Bonus::Fills(_) => {
-                link.send(&[b"PTTL", steps[0].args[1]], Expect::Ttl);
-                link.write_job(job, steps)
-            }
-            Bonus::Wrapped(_) => {
-                // The first `PTTL` makes sure of an invalidation, and the second tracks the key again.
-                link.send(&[b"MULTI"], Expect::Queued);
-                link.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
-                link.write_raw(&job.requests);
-                link.expected.push_back(Expect::Queued);
-                link.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
-                link.write(&[b"EXEC"]);
-                link.leave_place()
-            }
-            Bonus::None | Bonus::HeldBack => {
-                let position = link.write_job(job, steps);
-                self.fetch_keys(shard, steps);
-                position
-            }
-        };
-        if bonus == Bonus::HeldBack {
-            self.state
-                .connections
-                .writer(id, now)
-                .send(&[b"PING"], Expect::Release(None));
+        link.select(job.db);
+        link.write_job(&job, steps, bonus);
+        link.expected.push_back(Expect::Answer(job, bonus));
+        if matches!(bonus, Bonus::None | Bonus::HeldBack) {
+            self.fetch_keys(shard, steps);
         }
-        Place {
-            connection: id,
-            position,
-            bonus,
+        if bonus == Bonus::HeldBack {
+            self.link(shard).send(&[b"PING"], Expect::Release(None));
         }
     }
 
@@ -167,30 +82,34 @@ impl Turn<'_> {
         job: Job,
         asking: bool,
     ) {
-        let steps = job.steps();
-        self.prepare(id, shard, &job, &steps);
+        let requests = job.requests.clone();
+        let steps = steps_of(&requests, job.db);
+        self.prepare(id, shard, &steps);
         let connection = self.state.connections.writer(id, self.now);
+        connection.select(job.db);
         if asking {
             connection.send(&[b"ASKING"], Expect::Nothing);
         }
-        let position = connection.write_job(&job, &steps);
-        drop(steps);
-        self.await_answer(
-            Place {
-                connection: id,
-                position,
-                bonus: Bonus::None,
-            },
-            job,
-        );
+        connection.write_job(&job, &steps, Bonus::None);
+        connection
+            .expected
+            .push_back(Expect::Answer(job, Bonus::None));
     }
 
+    /// Sends what must precede a job on a connection: its scripts and its stamps.
     #[inline]
-    pub(in crate::sidecar) fn await_answer(&mut self, place: Place, job: Job) {
-        self.state
-            .connections
-            .writer(place.connection, self.now)
-            .expected[place.position] = Expect::Answer(job, place.bonus);
+    fn prepare(&mut self, id: ConnectionId, shard: usize, steps: &[Step]) {
+        for step in steps {
+            if step.is_script() {
+                self.prepare_script(id, step);
+            }
+            if step.writes() {
+                self.stamp_live_write(id, shard, step);
+            } else {
+                self.state.counts.upstream_reads += 1;
+            }
+            self.state.shards[shard].mirror.note_database(step.db);
+        }
     }
 
     #[inline]
@@ -208,118 +127,38 @@ impl Turn<'_> {
         if !rights.may_track || self.sidecar.policies.is_strict(key) {
             return Bonus::None;
         }
-        let may_wrap = rights.multi_error.is_none();
-        match step.name() {
-            "get" if self.held(shard, step.db, key) != Held::Yes => Bonus::Fills(self.now),
-            "set" | "setex" | "psetex"
-                if may_wrap && (ECHOED_BYTES..=MAX_VALUE_BYTES).contains(&job.requests.len()) =>
-            {
-                if matches!(step.class(), Some(Class::Write)) {
-                    Bonus::Wrapped(self.now)
-                } else {
-                    Bonus::None
-                }
+        let is_worth_wrapping = match step.name() {
+            "get" if self.held(shard, step.db, key) != Held::Yes => return Bonus::Fills(self.now),
+            "set" | "setex" | "psetex" => {
+                (ECHOED_BYTES..=MAX_VALUE_BYTES).contains(&job.requests.len())
+                    && matches!(step.class(), Some(Class::Write))
             }
-            _ if may_wrap
-                && handling.applies_to_copy
-                && matches!(self.held(shard, step.db, key), Held::Yes | Held::Soon) =>
-            {
-                Bonus::Wrapped(self.now)
+            _ => {
+                handling.applies_to_copy
+                    && matches!(self.held(shard, step.db, key), Held::Yes | Held::Soon)
             }
-            _ => Bonus::None,
+        };
+        if is_worth_wrapping && rights.multi_error.is_none() {
+            Bonus::Wrapped(Some(self.now))
+        } else {
+            Bonus::None
         }
     }
 
     /// A relaxed read must show this node's own writes at once, also those to keys that were not named.
-    fn must_hold_back(&self, steps: &[Step]) -> bool {
-        self.sidecar.policies.has_relaxed()
-            && steps.iter().any(|step| step.is_opaque() && step.writes())
-    }
-
-    /// Fetches the keys that these steps leave worth holding.
-    pub(in crate::sidecar) fn fetch_keys(&mut self, shard: usize, steps: &[Step]) {
-        if !self.state.shards[shard].rights.may_track {
-            return;
-        }
-        let writes = steps.iter().any(Step::writes);
-        let mut fetched = foldhash::HashSet::default();
-        // The last command on a key says best what it is afterwards.
-        for step in steps.iter().rev() {
-            let Some((_, handling)) = step.data() else {
-                continue;
-            };
-            let is_bulky = step.args.iter().any(|arg| arg.len() > MAX_VALUE_BYTES);
-            let fetch = if handling.is_script && step.keys().count() <= FETCHED_SCRIPT_KEYS {
-                Fetch::Any
-            } else {
-                handling.fetch
-            };
-            if fetch == Fetch::Never || is_bulky {
-                continue;
-            }
-            for key in step
-                .keys()
-                .filter(|key| !self.sidecar.policies.is_strict(key))
-            {
-                if steps.len() == 1 || fetched.insert((step.db, key)) {
-                    self.fetch_if_wanted(shard, step, key, fetch, writes);
-                }
-            }
-        }
-    }
-
     #[inline]
-    fn fetch_if_wanted(
-        &mut self,
-        shard: usize,
-        step: &Step,
-        key: &[u8],
-        fetch: Fetch,
-        writes: bool,
-    ) {
-        if fetch == Fetch::Text && writes {
-            return self.fetch(shard, step.db, key, fetch);
-        }
-        match (self.held(shard, step.db, key), writes) {
-            (Held::Never, _) | (Held::Yes | Held::Soon, false) => {}
-            (held, _)
-                if held == Held::Soon || self.state.cooling.is_resting(step.db, key, self.now) =>
-            {
-                if writes {
-                    self.state.cooling.owe(step.db, key, self.now);
-                }
-            }
-            _ => self.fetch(shard, step.db, key, fetch),
-        }
-    }
-
-    /// Has a client woken once the upstream has sent every invalidation from before now.
-    pub(in crate::sidecar) fn request_barrier(
-        &mut self,
-        shard: usize,
-        client: &std::sync::Arc<crate::clients::Client>,
-    ) {
-        let shard = &mut self.state.shards[shard];
-        shard.barrier_waiters.push(client.clone());
-        // Reads gather while a barrier is out. With a distant upstream one more goes each millisecond.
-        self.state.connections.wants_barrier |= shard.barrier_sent_at != Some(self.now);
-    }
-
-    /// One `PING` serves all the reads that wait.
-    pub(super) fn send_barriers(&mut self) {
-        if !std::mem::take(&mut self.state.connections.wants_barrier) {
-            return;
-        }
-        for index in 0..self.state.shards.len() {
-            let shard = &mut self.state.shards[index];
-            if shard.phase.is_up() && !shard.barrier_waiters.is_empty() {
-                shard.barrier_sent_at = Some(self.now);
-                let expect = Expect::Barrier(
-                    self.sidecar.gates.begin_barrier(),
-                    std::mem::take(&mut shard.barrier_waiters),
-                );
-                self.link(index).send(&[b"PING"], expect);
-            }
-        }
+    pub(super) fn must_hold_back(&self, steps: &[Step]) -> bool {
+        let only_reads = |step: &Step| {
+            step.name() == "evalsha"
+                && self
+                    .engine
+                    .scripts
+                    .get(step.args[1])
+                    .is_some_and(|script| script.is_read_only())
+        };
+        self.sidecar.policies.has_relaxed()
+            && steps
+                .iter()
+                .any(|step| step.is_opaque() && step.writes() && !only_reads(step))
     }
 }

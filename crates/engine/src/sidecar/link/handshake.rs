@@ -279,13 +279,8 @@ impl Turn<'_> {
                 .map(Into::into),
             // A user who may not select at all is in database 0, and stays there.
             databases: databases | 1,
-            commands: reply(Question::Commands)
-                .items()
-                .iter()
-                .filter_map(Frame::as_bytes)
-                .map(|name| name.to_ascii_lowercase().into())
-                .collect(),
         };
+        self.learn_commands(index, reply(Question::Commands));
         let identity = self.identify(index, reply(Question::Info), reply(Question::Nonce));
         if is_cluster {
             self.learn_topology(reply(Question::Slots));

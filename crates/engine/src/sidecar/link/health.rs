@@ -232,10 +232,8 @@ impl Turn<'_> {
         for expect in connection.expected {
             match expect {
                 Expect::Answer(job, _) => orphans.push((job, true)),
-                Expect::Release(Some((to, held))) => {
-                    self.answer(&to, |reply| reply.raw(held.as_bytes()))
-                }
-                Expect::Subscribed(Some(to)) => self.answer(&to, |_| ()),
+                Expect::Release(Some(held)) => self.release(*held),
+                Expect::Subscribed(Some(to)) | Expect::Commands(to) => self.answer(&to, |_| ()),
                 Expect::Barrier(_, mut waiters) => self.state.to_wake.append(&mut waiters),
                 Expect::Replay(_) => {
                     // The marker stops a late call only for as long as the upstream keeps it.

@@ -1,13 +1,17 @@
 //! The connections to the upstream, as a state machine: a driver hands it bytes and ticks, and
 //! carries out its actions.
 
+mod answers;
+mod barrier;
 mod cluster;
+mod commands;
 mod connection;
 mod forward;
 mod handshake;
 mod health;
 mod private;
 mod replies;
+mod scripts;
 mod shard;
 mod slots;
 
@@ -19,8 +23,8 @@ use std::time::Duration;
 use holdover_keyspace::Millis;
 
 pub(super) use self::connection::{Connection, Connections, Expect, Role};
-pub(super) use self::forward::OwnScript;
 pub(super) use self::health::Trouble;
+pub(super) use self::scripts::OwnScript;
 pub(super) use self::shard::{Phase, Shard};
 pub(super) use self::slots::{SLOTS, slot_of};
 use crate::Engine;
@@ -63,6 +67,12 @@ impl Link {
         Some(Self(engine))
     }
 
+    /// Has [`Engine::commit`] call `act` in place of the waker, which saves a switch of threads.
+    /// Only the first call counts.
+    pub fn act_at_commit(&self, act: impl Fn() + Send + Sync + 'static) {
+        _ = self.0.as_sidecar().link_sender.set(Box::new(act));
+    }
+
     /// Appends what is to be done now. Call it after the waker fired, and after each `handle_*`.
     pub fn poll_actions(&self, actions: &mut Vec<LinkAction>) {
         self.0.turn(|turn| {
@@ -99,9 +109,7 @@ impl Link {
     /// Syncs the conflict record and clears expired values out of it. That may take a while, so call
     /// it apart from the rest, about once a second.
     pub fn tidy(&self) -> holdover_storage::Result<()> {
-        self.0.sidecar().map_or(Ok(()), |sidecar| {
-            sidecar.conflicts.lock().tidy(self.0.now())
-        })
+        self.0.as_sidecar().conflicts.lock().tidy(self.0.now())
     }
 
     /// Before closing: ends a rehearsal, and gives an upstream that is down one more try.

@@ -38,8 +38,6 @@ pub(in crate::sidecar) struct Rights {
     pub multi_error: Option<String>,
     /// One bit for each database.
     pub databases: u16,
-    /// The names of its commands, in lower case.
-    pub commands: HashSet<Box<[u8]>>,
 }
 
 impl Rights {
@@ -74,6 +72,8 @@ pub(in crate::sidecar) struct Shard {
     pub needs_fence: bool,
     pub epoch: Epoch,
     pub rights: Rights,
+    /// The names of its commands, in lower case; none if it will not list them.
+    pub commands: HashSet<Box<[u8]>>,
     /// What to add to this node's time to get the upstream's.
     pub clock_offset: Millis,
     /// When the last barrier was sent, until one is answered.
@@ -103,6 +103,7 @@ impl Shard {
             needs_fence: false,
             epoch,
             rights: Rights::default(),
+            commands: HashSet::default(),
             clock_offset: 0,
             barrier_sent_at: None,
             barrier_waiters: Vec::new(),

@@ -79,16 +79,6 @@ impl Turn<'_> {
         }
     }
 
-    fn is_upstream_command(&self, name: &[u8]) -> bool {
-        let lower = name.to_ascii_lowercase();
-        crate::session::unknown::needs_upstream(name).is_some()
-            || self
-                .state
-                .shards
-                .iter()
-                .any(|shard| shard.rights.commands.contains(&lower[..]))
-    }
-
     /// Returns whether the answer took a key that is not held for missing.
     fn execute(
         &mut self,

@@ -2,7 +2,7 @@
 
 use holdover_commands::{Error, args};
 use holdover_keyspace::Millis;
-use holdover_resp::{Protocol, Reply, encode_command, parse_integer};
+use holdover_resp::{Reply, encode_command, parse_integer};
 
 use super::Errand;
 use super::canvass::Canvass;
@@ -124,7 +124,8 @@ impl Session {
             Some(Errand::Blocked(blocked)) => blocked,
             _ => match patience(step, now) {
                 Ok(patience) => {
-                    self.sample(step);
+                    self.engine
+                        .turn(|turn| turn.sample(&self.client, std::slice::from_ref(step)));
                     self.client.profile.lock().unblock = None;
                     let deadline = patience.map(|patience| now.saturating_add(patience));
                     Blocked {
@@ -199,22 +200,21 @@ impl Session {
     /// Sends the command, or tries it here. Returns when to try again if no wake will say so.
     fn attempt(&mut self, turn: &mut Turn, step: &Step, blocked: &mut Blocked) -> Option<Millis> {
         let (steps, now, protocol) = (std::slice::from_ref(step), turn.now, self.reply.protocol());
-        let job = |blocked: &mut Blocked, protocol: Protocol| Job {
-            kind: JobKind::Blocking,
-            db: step.db,
-            requests: encode_remainder(step, blocked, now).into(),
-            reply_to: blocked.inbox.reserve(Some(protocol)),
-            tracks_reads: false,
-            shard: None,
-            redirections: 0,
-            was_in_flight: false,
+        let job = |blocked: &mut Blocked| {
+            let request = encode_remainder(step, blocked, now);
+            Job::new(
+                JobKind::Blocking,
+                step.db,
+                &request,
+                blocked.inbox.reserve(Some(protocol)),
+            )
         };
         blocked.connection = None;
         let shard = blocked
             .canvass
             .as_mut()
             .and_then(|canvass| canvass.shard(turn));
-        match turn.route(steps, shard) {
+        match turn.route(JobKind::Blocking, steps, shard) {
             Route::Upstream(_)
                 if blocked
                     .sent_at
@@ -238,15 +238,15 @@ impl Session {
                         Expect::Nothing,
                     );
                 }
-                turn.send_plainly(id, shard, job(blocked, protocol), false);
+                turn.send_plainly(id, shard, job(blocked), false);
                 (blocked.connection, blocked.sent_at) = (Some(id), Some(now));
                 return None;
             }
-            Route::Fail(error) => turn.answer_error(&job(blocked, protocol).reply_to, error),
+            Route::Fail(error) => turn.answer_error(&job(blocked).reply_to, error),
             // A pop that this node may not decide waits for the upstream.
             Route::Here if turn.judge_step(step) == Verdict::Decision || step.is("xreadgroup") => {}
             Route::Here => {
-                let (job, earlier) = (job(blocked, protocol), blocked.resolved.take());
+                let (job, earlier) = (job(blocked), blocked.resolved.take());
                 let block = match &earlier {
                     Some(words) => turn.run_here(
                         &job,

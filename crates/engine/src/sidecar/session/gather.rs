@@ -173,21 +173,17 @@ impl Session {
     }
 
     fn scatter(&mut self, step: &Step) -> Result<Gather, Error> {
-        self.sample(step);
         let (mut inbox, tracks_reads) = (Inbox::new(&self.client, false), self.tracks_reads());
         self.engine.turn(|turn| {
+            turn.sample(&self.client, std::slice::from_ref(step));
             let (join, parts) = turn.split(step)?;
             for (shard, request) in parts {
                 let reply_to = inbox.reserve(Some(Protocol::Resp3));
+                let job = Job::new(JobKind::Command, step.db, &request, reply_to);
                 turn.submit_or_park(Job {
-                    kind: JobKind::Command,
-                    db: step.db,
-                    requests: request.into(),
-                    reply_to,
                     tracks_reads,
                     shard,
-                    redirections: 0,
-                    was_in_flight: false,
+                    ..job
                 });
             }
             Ok(Gather {

@@ -126,10 +126,7 @@ impl Session {
 
     /// A client that tracks keys takes the answer to `PING` to mean that it has every invalidation.
     pub(super) fn ping_after_barrier(&mut self, request: &Incoming) -> Flow {
-        let ticket = self
-            .engine
-            .sidecar()
-            .map_or(0, |sidecar| self.relay.freshness.ticket(sidecar));
+        let ticket = self.relay.freshness.ticket(self.engine.as_sidecar());
         let behind = self.engine.turn(|turn| {
             let is_behind = |&index: &usize| {
                 turn.state.shards[index].phase.is_up() && !turn.sidecar.gates.honours(index, ticket)

@@ -7,7 +7,7 @@ mod held;
 mod subscribe;
 mod transaction;
 
-use holdover_commands::{Class, Error};
+use holdover_commands::Error;
 use holdover_keyspace::Millis;
 use holdover_resp::Reply;
 
@@ -18,11 +18,11 @@ use self::transaction::Watch;
 use super::job::{Job, JobKind, Step};
 use super::link::ConnectionId;
 use super::mailbox::Inbox;
+use super::routing::Route;
 use super::state::Turn;
 use crate::Session;
 use crate::catalog::Action;
 use crate::clients::Client;
-use crate::operator::readiness::Verdict;
 use crate::session::{Flow, Incoming, Replies};
 
 /// Past this many unanswered requests, a session's input waits.
@@ -30,12 +30,17 @@ const MOST_IN_FLIGHT: u64 = 512;
 /// A request that was put off is woken when it can go on. It looks again after this long regardless.
 const LONGEST_STALL: Millis = 1_000;
 
+const NO_BROADCAST: &str =
+    "ERR BCAST is not available with an upstream; track the keys that are read instead";
+
 /// A request that takes several steps. It stays at the head of the input until it is answered.
 enum Errand {
     Gather(Gather),
     Blocked(Blocked),
     /// The upstream is being told of a change of subscriptions.
     Subscribing(Inbox),
+    /// The upstream is being asked for its commands.
+    Inquiring(Inbox),
 }
 
 /// What a session keeps when there is an upstream.
@@ -92,15 +97,17 @@ impl Relay {
 }
 
 /// Whether one of the engine's own commands is the upstream's to answer.
+#[inline]
 fn is_for_upstream(step: &Step) -> bool {
     match step.name() {
+        _ if step.data().is_some() => true,
         "" | "publish" | "spublish" | "pubsub" | "wait" | "time" => true,
         "save" | "bgsave" | "bgrewriteaof" | "lastsave" => true,
         "config" => step
             .args
             .get(2)
             .is_some_and(|name| holdover_commands::args::is(name, "notify-keyspace-events")),
-        _ => step.data().is_some(),
+        _ => false,
     }
 }
 
@@ -129,50 +136,37 @@ impl Session {
 
     #[inline(never)]
     fn relay_slowly(&mut self, request: &Incoming) -> Flow {
-        let step = Step {
-            entry: request.entry,
-            args: request.args.into(),
-            db: self.db,
-        };
-        let is_cluster = self
-            .engine
-            .sidecar()
-            .is_some_and(|sidecar| sidecar.gates.is_cluster());
-        let is_busy = self.relay.owes_answers();
-        if is_busy && (self.relay.is_exclusive || self.relay.inbox.owed() >= MOST_IN_FLIGHT) {
+        let (step, is_busy) = (Step::of(request, self.db), self.relay.owes_answers());
+        let is_full = self.relay.is_exclusive || self.relay.inbox.owed() >= MOST_IN_FLIGHT;
+        if (is_busy && is_full) || self.waits_for_start() {
             return self.stall();
         }
         self.relay.is_exclusive = false;
-        if !self
-            .engine
-            .sidecar()
-            .is_some_and(|sidecar| sidecar.gates.has_started())
-            && self.waits_for_start()
-        {
-            return self.stall();
-        }
+        let is_split = self.engine.as_sidecar().gates.is_cluster() && gather::is_split(&step);
+        let may_wait = blocking::may_wait(&step);
         match step.name() {
-            "exec" => self.relay_exec(request),
-            "multi" | "select" | "echo" => self.answer_here(request),
-            "ping" if self.tracking.is_none() => self.answer_here(request),
-            _ if is_for_upstream(&step) && !blocking::may_wait(&step) && !(is_cluster && gather::is_split(&step)) => {
-                self.sample(&step);
-                let flow = self.send_job(JobKind::Command, request.raw, step.writes());
+            _ if is_for_upstream(&step) && !may_wait && !is_split => {
+                let flow =
+                    self.send_job(JobKind::Command, request.raw, std::slice::from_ref(&step));
                 // Until a flush is answered, a later EVALSHA would load its script again.
                 self.relay.is_exclusive = step.name() == "script" && step.has_subcommand("flush");
                 flow
             }
+            "exec" => self.relay_exec(request),
+            "multi" | "select" | "echo" => self.answer_here(request),
+            "ping" if self.tracking.is_none() => self.answer_here(request),
             _ if is_busy => self.stall(),
-            _ if blocking::may_wait(&step) => self.relay_blocking(&step),
+            _ if may_wait => self.relay_blocking(&step),
             _ if is_for_upstream(&step) => self.relay_gathering(&step),
             "ping" => self.ping_after_barrier(request),
             "watch" => self.relay_watch(request),
             "client" if step.has_subcommand("tracking") && step.has_option(3, "bcast") => {
-                self.fail_errand(Error::new("ERR BCAST is not available with an upstream; track the keys that are read instead"))
+                self.fail_errand(Error::new(NO_BROADCAST))
             }
             name if name.ends_with("subscribe") => self.relay_subscription(request),
             name => {
-                if matches!(name, "unwatch" | "discard") && self.transaction.is_some() == (name == "discard") {
+                let is_queueing = self.transaction.is_some();
+                if name == if is_queueing { "discard" } else { "unwatch" } {
                     self.end_upstream_watch();
                 }
                 self.answer_here(request)
@@ -180,11 +174,13 @@ impl Session {
         }
     }
 
-    fn waits_for_start(&mut self) -> bool {
-        self.engine.turn(|turn| {
-            turn.wait_for_change(&self.client);
-            !turn.sidecar.gates.has_started()
-        })
+    #[inline]
+    fn waits_for_start(&self) -> bool {
+        !self.engine.as_sidecar().gates.has_started()
+            && self.engine.turn(|turn| {
+                turn.wait_for_change(&self.client);
+                !turn.sidecar.gates.has_started()
+            })
     }
 
     fn answer_here(&mut self, request: &Incoming) -> Flow {
@@ -198,55 +194,53 @@ impl Session {
         Flow::NotNow
     }
 
-    fn new_job(&mut self, kind: JobKind, requests: &[u8]) -> Job {
+    /// A job whose answer has the next place in the output. `requests` will not be offered again.
+    #[inline]
+    fn accept_job(&mut self, kind: JobKind, requests: &[u8], steps: &[Step]) -> Job {
+        self.tally.commands += 1;
+        self.has_written |= steps.iter().any(Step::writes);
         let protocol = Some(self.reply.protocol()).filter(|_| self.gate.replies == Replies::On);
-        let reply_to = self.relay.inbox.reserve(protocol);
         Job {
-            kind,
-            db: self.db,
-            requests: requests.into(),
-            reply_to,
             tracks_reads: self.tracks_reads(),
-            shard: None,
-            redirections: 0,
-            was_in_flight: false,
+            ..Job::new(kind, self.db, requests, self.relay.inbox.reserve(protocol))
         }
     }
 
     /// Sends one command or a transaction on its way.
-    fn send_job(&mut self, kind: JobKind, requests: &[u8], writes: bool) -> Flow {
+    #[inline]
+    fn send_job(&mut self, kind: JobKind, requests: &[u8], steps: &[Step]) -> Flow {
         let was_busy = self.relay.owes_answers();
         if was_busy && self.relay.watch.is_some() {
             return self.stall();
         }
-        let job = self.new_job(kind, requests);
-        let (relay, client) = (&mut self.relay, &self.client);
-        let outcome = self.engine.turn(|turn| {
+        self.engine.clone().turn(|turn| {
             // While replay is stalled a job may run here, ahead of those that were sent upstream.
-            if was_busy
-                && (relay.route_version != turn.state.route_version || turn.is_replay_stalled())
-            {
-                return Err(job);
+            let has_moved = self.relay.route_version != turn.state.route_version;
+            if was_busy && (has_moved || turn.is_replay_stalled()) {
+                return self.stall();
             }
-            relay.route_version = turn.state.route_version;
-            let outcome = match relay.watch {
-                Some(Watch::Upstream(id)) => turn.submit_watched(id, job),
-                _ => turn.submit(job),
-            };
-            turn.spare_wake(client);
-            outcome.inspect_err(|_| turn.wait_for_change(client))
-        });
-        self.note_sent(outcome, writes)
+            self.relay.route_version = turn.state.route_version;
+            let route = turn.route(kind, steps, None);
+            if matches!(route, Route::Wait) {
+                return self.await_change(turn);
+            }
+            turn.sample(&self.client, steps);
+            let job = self.accept_job(kind, requests, steps);
+            match (route, self.watching(turn)) {
+                (Route::Upstream(shard), Some((id, watched))) if shard == watched => {
+                    turn.send_plainly(id, shard, job, false)
+                }
+                (route, _) => turn.dispatch(route, job, steps),
+            }
+            turn.spare_wake(&self.client);
+            Flow::Done
+        })
     }
 
-    fn note_sent(&mut self, outcome: Result<(), Job>, writes: bool) -> Flow {
-        if let Err(job) = outcome {
-            self.relay.inbox.cancel(job.reply_to);
-            return self.stall();
-        }
-        self.tally.commands += 1;
-        self.has_written |= writes;
-        Flow::Done
+    /// Leaves the request in the input until the mode changes or replay moves on.
+    fn await_change(&mut self, turn: &mut Turn) -> Flow {
+        turn.wait_for_change(&self.client);
+        self.stall()
     }
 
     /// Runs `serve`, and puts what it replies in line behind the answers that are owed.
@@ -285,9 +279,7 @@ impl Session {
         if !self.subscriptions.is_empty() {
             self.renew_subscriptions();
         }
-        let Some(sidecar) = self.engine.sidecar() else {
-            return;
-        };
+        let sidecar = self.engine.as_sidecar();
         if self.relay.memory_hits > 0 {
             sidecar.memory_hits.fetch_add(
                 std::mem::take(&mut self.relay.memory_hits),
@@ -313,10 +305,7 @@ impl Session {
             turn.state.waiting.remove(&self.client.id);
             turn.state.awaiting_writes.remove(&self.client.id);
         });
-        self.engine
-            .sidecar()
-            .into_iter()
-            .for_each(super::Sidecar::wake_link);
+        self.engine.as_sidecar().wake_link();
     }
 
     /// Gives up an errand whose request was answered some other way, or never will be.
@@ -339,51 +328,5 @@ impl Session {
 
     fn fail_errand(&mut self, error: Error) -> Flow {
         self.finish_errand(|reply| error.write("", reply))
-    }
-
-    /// Notes, for some requests, what fallback would have made of them.
-    #[inline]
-    fn sample(&self, step: &Step) {
-        if let Some(sample) = self
-            .engine
-            .sidecar()
-            .and_then(|sidecar| sidecar.readiness.sample(self.last_active))
-        {
-            let (key, verdict) = self.engine.turn(|turn| turn.forecast(step));
-            sample.record(
-                key,
-                if step.entry.is_some() {
-                    step.name()
-                } else {
-                    "other"
-                },
-                verdict,
-            );
-        }
-    }
-}
-
-impl Turn<'_> {
-    /// What fallback would do with a step, and the key that it would turn on.
-    fn forecast<'a>(&self, step: &Step<'a>) -> (&'a [u8], Verdict) {
-        let (policies, verdict) = (&self.sidecar.policies, self.judge_step(step));
-        let culprit = step.keys().find(|key| match verdict {
-            Verdict::Strict => policies.is_strict(key),
-            Verdict::Decision => !policies.is_local(key),
-            Verdict::Answered => {
-                matches!(step.class(), Some(Class::Read)) && !self.knows(step.db, key)
-            }
-            _ => false,
-        });
-        let first = step
-            .keys()
-            .next()
-            .or(step.args.get(1).copied().filter(|_| step.is_publish()));
-        let verdict = if verdict == Verdict::Answered && culprit.is_some() {
-            Verdict::Missed
-        } else {
-            verdict
-        };
-        (culprit.or(first).unwrap_or_default(), verdict)
     }
 }

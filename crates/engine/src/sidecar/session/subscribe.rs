@@ -22,12 +22,7 @@ impl Session {
     pub(super) fn relay_subscription(&mut self, request: &Incoming) -> Flow {
         let mut inbox = match self.relay.errand.take() {
             Some(Errand::Subscribing(inbox)) => inbox,
-            _ if request.name() == "ssubscribe"
-                && self
-                    .engine
-                    .sidecar()
-                    .is_some_and(|sidecar| sidecar.gates.is_cluster()) =>
-            {
+            _ if request.name() == "ssubscribe" && self.engine.as_sidecar().gates.is_cluster() => {
                 return self.fail_errand(Error::new(
                     "ERR holdover shows a cluster as one server, so use SUBSCRIBE and PUBLISH",
                 ));

@@ -2,15 +2,18 @@
 
 use holdover_commands::Error;
 use holdover_keyspace::Stripes;
+use holdover_resp::Reply;
 
-use super::is_for_upstream;
+use super::{Errand, is_for_upstream};
 use crate::Session;
 use crate::catalog::Action;
 use crate::operator::readiness::Verdict;
 use crate::session::transaction::{Transaction, aborted};
+use crate::session::unknown::unknown;
 use crate::session::{Flow, Incoming};
-use crate::sidecar::job::{Job, JobKind, Step};
+use crate::sidecar::job::{JobKind, Step, steps_of};
 use crate::sidecar::link::ConnectionId;
+use crate::sidecar::mailbox::Inbox;
 use crate::sidecar::outage::Refusal;
 use crate::sidecar::routing::{CROSS_SLOT, Route};
 use crate::sidecar::state::Turn;
@@ -26,72 +29,97 @@ pub(super) enum Watch {
     Broken,
 }
 
-impl Turn<'_> {
-    /// Sends a command of a session that watches keys, on the connection that watches them.
-    pub(super) fn submit_watched(&mut self, id: ConnectionId, job: Job) -> Result<(), Job> {
-        let route = self.route(&job.steps(), None);
-        match (route, self.shard_of_connection(id)) {
-            (Route::Upstream(shard), Some(watching)) if shard == watching => {
-                self.send_plainly(id, shard, job, false);
-                Ok(())
-            }
-            _ => self.submit(job),
-        }
-    }
+/// Whether the upstream can run a command in a transaction just as this node would.
+fn is_sendable(step: &Step) -> bool {
+    is_for_upstream(step)
+        || step
+            .entry
+            .is_some_and(|entry| matches!(entry.handler, Action::Plain(_)))
+        || matches!(step.name(), "select" | "unwatch" | "info")
 }
 
 impl Session {
+    /// The connection that watches the session's keys, and its shard, if it is still open.
+    #[inline]
+    pub(super) fn watching(&self, turn: &mut Turn) -> Option<(ConnectionId, usize)> {
+        match self.relay.watch? {
+            Watch::Upstream(id) => Some((id, turn.shard_of_connection(id)?)),
+            Watch::Here(_) | Watch::Broken => None,
+        }
+    }
+
     pub(super) fn relay_watch(&mut self, request: &Incoming) -> Flow {
         if self.transaction.is_some() {
             return self.answer_here(request);
         }
-        let (engine, step) = (self.engine.clone(), Step::new(request.args.into(), self.db));
-        self.sample(&step);
+        let step = Step::of(request, self.db);
         let steps = std::slice::from_ref(&step);
-        engine.turn(|turn| match (turn.route(steps, None), self.relay.watch) {
-            (Route::Upstream(shard), None | Some(Watch::Upstream(_))) => {
-                let id = if let Some(Watch::Upstream(id)) = self.relay.watch {
-                    id
-                } else {
-                    turn.take_private(shard)
-                };
-                self.relay.watch = Some(Watch::Upstream(id));
-                match turn.shard_of_connection(id) {
-                    None => self.finish_errand(|reply| reply.ok()),
-                    Some(watching) if watching != shard => self.fail_errand(Error::new(CROSS_SLOT)),
-                    Some(_) => {
-                        turn.send_plainly(
-                            id,
-                            shard,
-                            self.new_job(JobKind::Watch, request.raw),
-                            false,
-                        );
-                        self.note_sent(Ok(()), false)
+        self.engine.clone().turn(|turn| {
+            turn.sample(&self.client, steps);
+            match (turn.route(JobKind::Watch, steps, None), self.relay.watch) {
+                (Route::Upstream(shard), None | Some(Watch::Upstream(_))) => {
+                    self.relay
+                        .watch
+                        .get_or_insert_with(|| Watch::Upstream(turn.take_private(shard)));
+                    match self.watching(turn) {
+                        None => self.finish_errand(|reply| reply.ok()),
+                        Some((_, watched)) if watched != shard => {
+                            self.fail_errand(Error::new(CROSS_SLOT))
+                        }
+                        Some((id, _)) => {
+                            let job = self.accept_job(JobKind::Watch, request.raw, steps);
+                            turn.send_plainly(id, shard, job, false);
+                            Flow::Done
+                        }
                     }
                 }
-            }
-            (Route::Here, _) if turn.judge_step(&step) != Verdict::Answered => {
-                self.fail_errand(turn.refusal(Refusal::Class(turn.judge_step(&step)), "watch"))
-            }
-            (Route::Here, None | Some(Watch::Here(_))) => {
-                self.relay
-                    .watch
-                    .get_or_insert(Watch::Here(turn.state.route_version));
-                self.answer_here(request)
-            }
-            (Route::Here | Route::Upstream(_), watch) => {
-                if let Some(Watch::Upstream(id)) = watch {
-                    turn.unwatch(id);
+                (Route::Here, _) if turn.judge_step(&step) != Verdict::Answered => {
+                    self.fail_errand(turn.refusal(Refusal::Class(turn.judge_step(&step)), "watch"))
                 }
-                self.relay.watch = Some(Watch::Broken);
-                self.finish_errand(|reply| reply.ok())
-            }
-            (Route::Fail(error), _) => self.fail_errand(error),
-            (Route::Wait, _) => {
-                turn.wait_for_change(&self.client);
-                self.stall()
+                (Route::Here, None | Some(Watch::Here(_))) => {
+                    self.relay
+                        .watch
+                        .get_or_insert(Watch::Here(turn.state.route_version));
+                    self.answer_here(request)
+                }
+                (Route::Here | Route::Upstream(_), watch) => {
+                    if let Some(Watch::Upstream(id)) = watch {
+                        turn.unwatch(id);
+                    }
+                    self.relay.watch = Some(Watch::Broken);
+                    self.finish_errand(|reply| reply.ok())
+                }
+                (Route::Fail(error), _) => self.fail_errand(error),
+                (Route::Wait, _) => self.await_change(turn),
             }
         })
+    }
+
+    /// Refuses to queue a command that the upstream does not have either. `None` if it may be queued.
+    pub(crate) fn screen_unknown(&mut self, request: &Incoming) -> Option<Flow> {
+        if !self.engine.turn(|turn| turn.lacks_command(request.args[0])) {
+            return None;
+        }
+        // A module may have been loaded since the upstream last listed its commands.
+        let mut inbox = match self.relay.errand.take() {
+            Some(Errand::Inquiring(inbox)) => inbox,
+            _ => {
+                let mut inbox = Inbox::new(&self.client, false);
+                self.engine.turn(|turn| turn.ask_for_commands(&mut inbox));
+                inbox
+            }
+        };
+        inbox.collect(&mut Reply::default());
+        if inbox.owed() > 0 {
+            self.relay.errand = Some(Errand::Inquiring(inbox));
+            return Some(self.stall());
+        }
+        self.engine
+            .turn(|turn| turn.lacks_command(request.args[0]))
+            .then(|| {
+                self.reject("", unknown(request.args));
+                Flow::Done
+            })
     }
 
     pub(crate) fn end_upstream_watch(&mut self) {
@@ -122,76 +150,55 @@ impl Session {
     }
 
     fn send_transaction(&mut self, transaction: &Transaction) -> Flow {
-        let job = self.new_job(JobKind::Transaction, transaction.requests.raw());
-        let steps = job.steps();
-        let is_sendable = |step: &Step| {
-            let is_plain = matches!(
-                step.entry.map(|entry| entry.handler),
-                Some(Action::Plain(_))
-            );
-            is_for_upstream(step)
-                || is_plain
-                || matches!(step.name(), "select" | "unwatch" | "info")
-        };
-        let own = steps.iter().find(|step| !is_sendable(step)).map(Step::name);
-        let is_all_own = !steps
-            .iter()
-            .any(|step| is_for_upstream(step) || step.name().ends_with("subscribe"))
-            && self.relay.watch.is_none();
-        let (writes, last_db) = (
-            steps.iter().any(Step::writes),
-            steps.iter().rev().find_map(Step::selected_db),
-        );
-        if own.is_none() && !is_all_own {
-            steps.iter().for_each(|step| self.sample(step));
-        }
-        drop(steps);
-        let flow = if self.relay.watch.is_some() && own.is_none() && self.relay.inbox.owed() == 1 {
-            self.send_watched_transaction(job, writes)
-        } else {
-            self.relay.inbox.cancel(job.reply_to);
-            match own {
-                None if !is_all_own => {
-                    self.send_job(JobKind::Transaction, transaction.requests.raw(), writes)
-                }
-                _ if self.relay.owes_answers() => self.stall(),
-                Some(name) if !is_all_own => self.fail_errand(aborted(Error::new(format!(
-                    "'{name}' cannot be part of a transaction that goes to the upstream"
-                )))),
-                _ => {
-                    self.run_transaction(transaction)
-                        .unwrap_or_else(|error| self.fail("exec", aborted(error)));
-                    Flow::Done
-                }
+        let requests = transaction.requests.raw();
+        let steps = steps_of(requests, self.db);
+        let is_watched = self.relay.watch.is_some();
+        let needs_upstream = is_watched
+            || steps
+                .iter()
+                .any(|step| is_for_upstream(step) || step.name().ends_with("subscribe"));
+        let flow = match steps.iter().find(|step| !is_sendable(step)) {
+            None if needs_upstream && !is_watched => {
+                self.send_job(JobKind::Transaction, requests, &steps)
+            }
+            _ if self.relay.owes_answers() => self.stall(),
+            None if is_watched => self.send_watched_transaction(requests, &steps),
+            Some(own) if needs_upstream => self.fail_errand(aborted(Error::new(format!(
+                "'{}' cannot be part of a transaction that goes to the upstream",
+                own.name()
+            )))),
+            _ => {
+                self.run_transaction(transaction)
+                    .unwrap_or_else(|error| self.fail("exec", aborted(error)));
+                Flow::Done
             }
         };
-        self.db = last_db.filter(|_| flow == Flow::Done).unwrap_or(self.db);
+        if flow == Flow::Done {
+            self.db = steps
+                .iter()
+                .rev()
+                .find_map(Step::selected_db)
+                .unwrap_or(self.db);
+        }
         flow
     }
 
-    fn send_watched_transaction(&mut self, mut job: Job, writes: bool) -> Flow {
-        let engine = self.engine.clone();
-        let outcome = engine.turn(|turn| {
-            let steps = job.steps();
-            let watching = if let Some(Watch::Upstream(id)) = self.relay.watch {
-                turn.shard_of_connection(id).map(|shard| (id, shard))
-            } else {
-                None
-            };
+    fn send_watched_transaction(&mut self, requests: &[u8], steps: &[Step]) -> Flow {
+        self.engine.clone().turn(|turn| {
+            let (kind, watching) = (JobKind::WatchedTransaction, self.watching(turn));
             let names_no_key = steps.iter().all(|step| step.keys().next().is_none());
             let route = turn.route(
-                &steps,
-                watching.map(|(_, shard)| shard).filter(|_| names_no_key),
+                kind,
+                steps,
+                watching.filter(|_| names_no_key).map(|(_, shard)| shard),
             );
+            if matches!(route, Route::Wait) && watching.is_some() {
+                return self.await_change(turn);
+            }
+            turn.sample(&self.client, steps);
+            let job = self.accept_job(kind, requests, steps);
             match (route, watching) {
-                (Route::Upstream(shard), _)
-                    if turn.state.shards[shard].rights.multi_error.is_some() =>
-                {
-                    turn.refuse_transaction(shard, &job)
-                }
                 (Route::Upstream(shard), Some((id, watched))) if shard == watched => {
-                    drop(steps);
-                    job.kind = JobKind::WatchedTransaction;
                     (self.relay.watch, self.relay.is_exclusive) = (None, true);
                     turn.send_plainly(id, shard, job, false);
                 }
@@ -199,17 +206,11 @@ impl Session {
                     turn.answer_error(&job.reply_to, Error::new(CROSS_SLOT))
                 }
                 (Route::Fail(error), _) => turn.answer_error(&job.reply_to, error),
-                (Route::Wait, Some(_)) => {
-                    drop(steps);
-                    turn.wait_for_change(&self.client);
-                    return Err(job);
-                }
-                (Route::Here, _) if self.is_intact_here(turn) => drop(turn.run_here(&job, &steps)),
+                (Route::Here, _) if self.is_intact_here(turn) => drop(turn.run_here(&job, steps)),
                 _ => turn.answer(&job.reply_to, |reply| reply.null_array()),
             }
-            Ok(())
-        });
-        self.note_sent(outcome, writes)
+            Flow::Done
+        })
     }
 
     /// Every write in an outage takes a turn, so what this finds holds for the rest of this one.

@@ -169,6 +169,18 @@ impl SortedSet {
         self.update(member, |_| Some(score))
     }
 
+    /// As `insert`, but a score of -0 keeps its sign, which the small form drops as Redis's does.
+    pub fn insert_exactly(&mut self, member: &[u8], score: f64) -> Option<f64> {
+        if score.to_bits() == (-0.0f64).to_bits()
+            && matches!(self.0, Form::Small(_))
+            && self.score(member).is_none()
+        {
+            self.enlarge_with(member, score);
+            return None;
+        }
+        self.insert(member, score)
+    }
+
     /// Sets a member's score to what `decide` makes of the old one, if anything. Gives the old one.
     #[inline]
     pub fn update(

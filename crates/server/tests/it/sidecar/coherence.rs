@@ -367,3 +367,83 @@ fn one_holdover_can_be_anothers_upstream() {
     middle.heal();
     assert_eq!(direct.run("GET n"), "outage");
 }
+
+#[test]
+fn a_command_that_the_upstream_lacks_is_not_queued() {
+    let (redis, mut node) = start(Flavor::Redis, &[]);
+    let lines = [
+        "SET k 1",
+        "MULTI",
+        "PFADD p a",
+        "NONSENSE a",
+        "INCR k",
+        "EXEC",
+        "MULTI",
+        "PFADD p a",
+        "EXEC",
+        "GET k",
+    ];
+    let expected = redis.client().run_all(&lines);
+    assert!(expected[3].is_error("ERR unknown command"));
+    redis.client().run("DEL p");
+    assert_eq!(node.client.run_all(&lines), expected);
+    node.cut();
+    assert_eq!(node.client.run_all(&lines[..6]), expected[..6]);
+}
+
+#[test]
+fn a_read_behind_its_own_write_is_not_reported_as_a_miss() {
+    let (_redis, mut node) = start(Flavor::Redis, &[]);
+    node.client
+        .run_all(&["SET a 1", "GET a", "MULTI", "SET b 1", "GET b", "EXEC"]);
+    assert!(!node.run("HOLDOVER READINESS").text().contains("--mirror"));
+    node.run("GET c");
+    assert!(node.run("HOLDOVER READINESS").text().contains("--mirror"));
+}
+
+#[test]
+fn a_copy_keeps_the_sign_of_a_zero_score() {
+    let (redis, mut node) = start(Flavor::Redis, &[]);
+    let mut direct = redis.client();
+    direct.run_all(&[
+        "CONFIG SET zset-max-listpack-entries 0",
+        "ZADD loaded -0 a",
+        "ZADD edited 1 a",
+    ]);
+    node.accept(&[
+        "ZCARD edited",
+        "ZCARD edited",
+        "ZADD edited -0 b",
+        "ZADD edited -0 a",
+    ]);
+    for read in [
+        "ZRANGE loaded 0 -1 WITHSCORES",
+        "ZRANGE edited 0 -1 WITHSCORES",
+    ] {
+        assert_eq!(direct.run(read).texts()[1], "-0");
+        for _ in 0..3 {
+            assert_eq!(node.run(read), direct.run(read));
+        }
+    }
+    assert!(node.number("holdover_memory_hits") >= 3);
+}
+
+#[test]
+fn a_watched_transaction_shows_in_relaxed_copies_at_once() {
+    let (_redis, mut node) = start(Flavor::Redis, &["--relaxed", "*"]);
+    for count in 0..30 {
+        let script = format!("redis.call('SET','undeclared',{count})");
+        node.accept(&[
+            "GET k",
+            "WATCH k",
+            "MULTI",
+            &format!("SET k {count}"),
+            "EXEC",
+        ]);
+        assert_eq!(node.run("GET k"), &*count.to_string());
+        node.accept(&["WATCH k", "MULTI"]);
+        node.client.call(&["EVAL", &script, "0"]);
+        node.run("EXEC");
+        assert_eq!(node.run("GET undeclared"), &*count.to_string());
+    }
+}

@@ -1,0 +1,173 @@
+//! From the upstream's reply to a job, to the copies and then to its client.
+
+use std::collections::BTreeSet;
+
+use holdover_resp::{FrameScanner, Reply};
+
+use super::ConnectionId;
+use super::connection::{Bonus, Expect, Role};
+use super::health::is_unavailable;
+use super::replies::{error_text, parse};
+use crate::sidecar::job::{Job, JobKind, Step};
+use crate::sidecar::state::Turn;
+use crate::sidecar::translate::translate;
+
+/// The write's own reply and the `PTTL` after it, out of the reply to a wrapping `EXEC`.
+fn unwrap(reply: &[u8]) -> Option<(&[u8], Option<i64>)> {
+    let mut rest = reply.strip_prefix(b"*3\r\n")?;
+    let mut next = || rest.split_off(..FrameScanner::new().scan(rest).ok()??);
+    let (_, own, ttl) = (next()?, next()?, next()?);
+    Some((own, parse(ttl).as_integer()))
+}
+
+/// Why a job failed, if it did. An error while queueing is the cause of the one that `EXEC` gives.
+#[inline]
+fn cause_of<'a>(reply: &'a [u8], early_error: Option<&'a [u8]>) -> Option<&'a [u8]> {
+    let error = error_text(reply)?;
+    let cause = early_error.and_then(error_text).unwrap_or(error);
+    Some(
+        cause
+            .strip_prefix(b"EXECABORT Transaction discarded because of: ")
+            .unwrap_or(cause),
+    )
+}
+
+impl Turn<'_> {
+    #[inline]
+    pub(super) fn take_answer(
+        &mut self,
+        id: ConnectionId,
+        shard: usize,
+        job: Job,
+        bonus: Bonus,
+        reply: &[u8],
+    ) {
+        let Some(connection) = self.state.connections.get(id) else {
+            return;
+        };
+        let (early_error, ttl) = (connection.early_error.take(), connection.ttl.take());
+        let is_shared = matches!(connection.role, Role::Shared);
+        let cause = cause_of(reply, early_error.as_deref());
+        let may_be_own = || early_error.is_none() && job.steps().iter().any(Step::is_script);
+        let ailment = cause.filter(|cause| is_unavailable(cause) && !may_be_own());
+        if ailment.is_some() || connection.ailment.is_some() {
+            connection.unserved.push((job, ailment.is_none()));
+            return self.note_ailment(id, ailment);
+        }
+        if let Some(redirection) = cause.and_then(|cause| self.redirection(cause))
+            && job.redirections < u8::MAX
+        {
+            return self.follow(id, job, redirection);
+        }
+
+        let (steps, mut reply) = (job.steps(), reply);
+        match bonus {
+            Bonus::Fills(sent_at) => self.install_text(
+                shard,
+                (job.db, steps[0].args[1]),
+                sent_at,
+                ttl,
+                &parse(reply),
+            ),
+            Bonus::Wrapped(sent_at) => {
+                let ttl_after;
+                (reply, ttl_after) =
+                    unwrap(reply).unwrap_or((early_error.as_deref().unwrap_or(reply), None));
+                self.apply_to_copy(shard, &steps[0], reply, sent_at.zip(ttl_after));
+            }
+            Bonus::None | Bonus::HeldBack => self.forget_written(&steps),
+        }
+        for step in steps
+            .iter()
+            .filter(|step| cause.is_none() && step.name() == "script")
+        {
+            self.note_script_command(step);
+        }
+        let is_held_back = if is_shared {
+            bonus == Bonus::HeldBack
+        } else {
+            self.follow_up_private(id, shard, &job, &steps)
+        };
+        if is_held_back {
+            let mut answer = Reply::new(job.reply_to.protocol());
+            translate(reply, &job, &steps, &mut answer);
+            drop(steps);
+            return self.hold_back(shard, is_shared, (job, answer));
+        }
+        self.answer(&job.reply_to, |out| translate(reply, &job, &steps, out));
+        if job.tracks_reads {
+            self.track_reads(
+                &job,
+                &steps,
+                is_shared && self.state.shards[shard].rights.may_track,
+            );
+            if let Some(connection) = self.state.connections.get(id)
+                && steps.iter().any(Step::writes)
+            {
+                connection.last_reader = Some(job.reply_to.client().clone());
+            }
+        }
+    }
+
+    /// Brings the shared connection up to date with a job that ran beside it. True if the answer must
+    /// wait for the invalidations that the job caused.
+    fn follow_up_private(
+        &mut self,
+        id: ConnectionId,
+        shard: usize,
+        job: &Job,
+        steps: &[Step],
+    ) -> bool {
+        self.release_private_after(id, job);
+        if job.kind == JobKind::Watch || !self.state.shards[shard].phase.is_up() {
+            return false;
+        }
+        // What is under way there may be older than these writes.
+        let written: BTreeSet<_> = steps
+            .iter()
+            .filter(|step| step.writes())
+            .flat_map(Step::keys)
+            .collect();
+        let swaps = steps.iter().any(|step| step.name() == "swapdb");
+        if swaps || !written.is_empty() {
+            let expected = self.link(shard).expected.iter_mut();
+            expected
+                .filter(|expect| expect.makes_copy_of(|key| swaps || written.contains(key)))
+                .for_each(Expect::spoil);
+        }
+        self.fetch_keys(shard, steps);
+        self.must_hold_back(steps)
+    }
+
+    /// Keeps an answer until a `PING` after its job is answered. A job on the link was sent with one.
+    fn hold_back(&mut self, shard: usize, has_ping: bool, held: (Job, Reply)) {
+        let (link, release) = (self.link(shard), Expect::Release(Some(Box::new(held))));
+        let is_its_ping =
+            |expect: &&mut Expect| has_ping && matches!(expect, Expect::Release(None));
+        match link.expected.iter_mut().find(is_its_ping) {
+            Some(ping) => *ping = release,
+            None => link.send(&[b"PING"], release),
+        }
+    }
+
+    pub(super) fn release(&mut self, (job, answer): (Job, Reply)) {
+        self.answer(&job.reply_to, |reply| reply.raw(answer.as_bytes()));
+        if job.tracks_reads {
+            self.track_reads(&job, &job.steps(), false);
+        }
+    }
+
+    /// Remembers what a tracking client has just been shown. Unless every change since the read is
+    /// still to be heard of, the client is told at once not to keep it.
+    fn track_reads(&self, job: &Job, steps: &[Step], will_hear: bool) {
+        let may_read = |step: &&Step| {
+            step.entry.is_none() || step.is_script() || (step.data().is_some() && !step.writes())
+        };
+        for key in steps.iter().filter(may_read).flat_map(Step::keys) {
+            self.engine.tracking.remember(job.reply_to.client(), key);
+            if !will_hear {
+                self.engine.tracking.invalidate(key, None);
+            }
+        }
+    }
+}
