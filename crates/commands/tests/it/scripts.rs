@@ -11,6 +11,10 @@ use holdover_testkit::{Value, eventually};
 
 const AS_IN_REDIS: &[&str] = &[
     "return x",
+    "return {(('ab,'):rep(2000) .. 'c=d'):find('(%w+)=(%w-)$', -5000)}",
+    "return {pcall(string.find, ('a'):rep(5000), 'a*a*a*[')}",
+    "return {string.rep('', 3), pcall(string.rep, '')}",
+    "return {string.find(12345, 34), pcall(string.gsub, 'a', {})}",
     "x = 1",
     "_G.x = 1",
     "redis = nil",
@@ -248,6 +252,12 @@ const ENDLESS: &[&str] = &[
     "while true do pcall(function() while true do end end) end",
     "local function f() while true do end end while true do xpcall(f, f) end",
     "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+    "return ('a'):rep(1000):find('a*a*a*a*a*a*b')",
+    "return ('a'):rep(60):match(('a?'):rep(60) .. 'b')",
+    "for _ in ('('):rep(1e6):gmatch('%b()') do end",
+    "return ('a'):rep(1000):gsub('(.-)(.-)(.-)(.-)%4b', '')",
+    "return ('a'):rep(2e6):find(('a'):rep(1e6) .. 'b', 1, true)",
+    "while true do string.rep('', 2^31 - 1) end",
 ];
 
 #[test]
@@ -257,6 +267,20 @@ fn time_is_limited() {
         ..Limits::default()
     });
     for script in ENDLESS {
+        assert_fails(&mut harness, script, "script-time-limit");
+    }
+}
+
+#[test]
+fn a_few_slow_instructions_cannot_outlast_the_time_limit() {
+    let mut harness = limited(Limits {
+        stop_after: Duration::ZERO,
+        ..Limits::default()
+    });
+    for script in [
+        "for _ = 1, 20 do redis.call('get', 'k') end",
+        "local text = ('x'):rep(2e6):upper() return 1",
+    ] {
         assert_fails(&mut harness, script, "script-time-limit");
     }
 }

@@ -1,5 +1,6 @@
 //! Runs scripts on a sandboxed Lua 5.1.
 
+mod backtracking;
 mod bit;
 mod convert;
 mod json;
@@ -9,6 +10,7 @@ mod redis;
 mod run;
 mod sandbox;
 mod stack;
+mod strings;
 mod structs;
 mod vm;
 

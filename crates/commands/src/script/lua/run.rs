@@ -9,6 +9,8 @@ use super::json;
 use crate::Context;
 use crate::script::{Busy, Limits, Scripts};
 
+const CALLS_PER_CHECK: u32 = 8;
+
 /// Why a script is being stopped from outside.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
@@ -40,6 +42,7 @@ pub struct Progress {
     /// Read at the first check, so that short scripts do not pay for it.
     started: Option<Instant>,
     busy: Option<Busy>,
+    calls: u32,
 }
 
 impl Run<'_, '_, '_> {
@@ -47,6 +50,13 @@ impl Run<'_, '_, '_> {
     pub fn must_stop(&mut self) -> bool {
         self.progress.stop = self.progress.stop.or_else(|| self.reason_to_stop());
         self.progress.stop.is_some()
+    }
+
+    /// Counts a call of a native function, which may take as long as millions of instructions.
+    #[inline]
+    pub fn must_stop_after_call(&mut self) -> bool {
+        self.progress.calls = self.progress.calls.wrapping_add(1);
+        self.progress.calls.is_multiple_of(CALLS_PER_CHECK) && self.must_stop()
     }
 
     fn reason_to_stop(&mut self) -> Option<Stop> {

@@ -5,7 +5,7 @@
 use super::run::Run;
 use super::stack::{Index, Raise, Stack, Type};
 use super::vm::{Returns, Vm, define};
-use super::{Library, bit, json, msgpack, one, redis, structs};
+use super::{Library, bit, json, msgpack, one, redis, strings, structs};
 
 /// The real table of globals.
 pub const GLOBALS: Index = 1;
@@ -19,12 +19,8 @@ pub const RESIDENT: Index = ERROR_HANDLER;
 pub const BYTECODE_MARK: u8 = 0x1b;
 /// Where `rand48` starts.
 pub const FIRST_SEED: u64 = 0x1234_abcd_330e;
-/// Lua's matcher recurses once for each of these in a pattern.
-const MAX_PATTERN_OPERATORS: usize = 1000;
 /// Lua's own limit, which its `unpack` checks with a sum that can overflow.
 const MAX_UNPACKED: f64 = 8000.0;
-/// How far `gsub` may be from the [`Run`], which is on the same stack.
-const MAX_GSUB_STACK_BYTES: usize = 512 << 10;
 const READ_ONLY: &str = "Attempt to modify a readonly table";
 
 const REMOVED: [&str; 7] = [
@@ -43,16 +39,7 @@ const LIBRARIES: &[(&str, Library)] = &[
     ("coroutine", &[]),
     ("os", &[]),
     ("table", &[("insert", unless_read_only)]),
-    (
-        "string",
-        &[
-            ("find", find),
-            ("match", pattern),
-            ("gmatch", pattern),
-            ("gfind", pattern),
-            ("gsub", gsub),
-        ],
-    ),
+    ("string", strings::LIBRARY),
     ("math", &[("random", random), ("randomseed", randomseed)]),
     ("redis", redis::LIBRARY),
     ("cjson", json::LIBRARY),
@@ -218,44 +205,6 @@ fn collectgarbage(stack: &mut Stack, _: &mut Run) -> Result<Returns, Raise> {
         Some(option) if option.contains(&0) => Err(Raise::Argument(1, "invalid option".into())),
         _ => Ok(Returns::Original),
     }
-}
-
-fn find(stack: &mut Stack, run: &mut Run) -> Result<Returns, Raise> {
-    let is_plain = stack.is_true(4);
-    if is_plain {
-        Ok(Returns::Original)
-    } else {
-        pattern(stack, run)
-    }
-}
-
-/// It can call itself through its replacement, and each level has a large buffer on the stack.
-fn gsub(stack: &mut Stack, run: &mut Run) -> Result<Returns, Raise> {
-    let marker = 0u8;
-    if std::ptr::from_ref(run)
-        .addr()
-        .abs_diff((&raw const marker).addr())
-        > MAX_GSUB_STACK_BYTES
-    {
-        return Err("C stack overflow".into());
-    }
-    pattern(stack, run)
-}
-
-fn pattern(stack: &mut Stack, _: &mut Run) -> Result<Returns, Raise> {
-    let pattern = stack
-        .text(2)
-        .filter(|pattern| pattern.len() > MAX_PATTERN_OPERATORS)
-        .unwrap_or_default();
-    if pattern
-        .iter()
-        .filter(|byte| b"()?*+-".contains(byte))
-        .count()
-        > MAX_PATTERN_OPERATORS
-    {
-        return Err("pattern too complex".into());
-    }
-    Ok(Returns::Original)
 }
 
 /// POSIX's `lrand48`, so that a seed gives the numbers that it gives in Redis.

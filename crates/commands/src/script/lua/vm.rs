@@ -18,6 +18,8 @@ use super::stack::{Index, Raise, Stack, Type};
 
 /// How many instructions run between two looks at the clock and the kill flag.
 const INSTRUCTIONS_PER_CHECK: c_int = 1000;
+/// An instruction that allocates this much is slow, so a look follows at once.
+const SLOW_ALLOCATION_BYTES: usize = 1 << 20;
 
 /// What a native function gives back.
 pub enum Returns {
@@ -35,6 +37,8 @@ struct Shared {
     memory: Memory,
     /// The current [`Run`], during `Vm::call`.
     run: Cell<*mut c_void>,
+    /// The main thread, from the first call on.
+    main: Cell<*mut ffi::lua_State>,
 }
 
 /// How a call ended. Either way it leaves one value, the result or the error.
@@ -59,6 +63,7 @@ impl Vm {
         let shared = Shared {
             memory: Memory::new(),
             run: Cell::new(null_mut()),
+            main: Cell::new(null_mut()),
         };
         let shared = NonNull::from(Box::leak(Box::new(shared)));
         // SAFETY: `shared` outlives the state, and with no limit enforced nothing here can fail.
@@ -135,14 +140,10 @@ impl Vm {
         let stack = self.stack();
         assert!(stack.type_of(handler) == Type::Function && stack.top() > handler);
         self.shared().run.set(std::ptr::from_mut(run).cast());
+        self.shared().main.set(self.state);
         // SAFETY: the call is protected, and `run` is borrowed for as long as callbacks can use it.
         self.limited(bytes_allowed, |state| unsafe {
-            ffi::lua_sethook(
-                state,
-                Some(hook),
-                ffi::LUA_MASKCOUNT,
-                INSTRUCTIONS_PER_CHECK,
-            );
+            check_after(state, INSTRUCTIONS_PER_CHECK);
             ffi::lua_pcall(state, 0, 1, handler)
         })
     }
@@ -199,9 +200,11 @@ unsafe extern "C" fn allocate(
 ) -> *mut c_void {
     // SAFETY: Lua passes the user data from `Vm::new`, and a block of its own with its size.
     unsafe {
-        (*shared.cast::<Shared>())
-            .memory
-            .reallocate(block, old_size, size)
+        let shared = &*shared.cast::<Shared>();
+        if size >= SLOW_ALLOCATION_BYTES && !shared.main.get().is_null() {
+            check_after(shared.main.get(), 1);
+        }
+        shared.memory.reallocate(block, old_size, size)
     }
 }
 
@@ -227,6 +230,9 @@ unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) -> c_int {
         let (shared, run) = surroundings(state);
         shared.memory.enforce(false);
         let returns = call_native(native, &mut Stack::new(state, &shared.memory), run);
+        if run.must_stop_after_call() {
+            check_after(state, 1);
+        }
         shared.memory.enforce(true);
         match returns {
             Some(Returns::Values(count)) => count.min(ffi::lua_gettop(state)),
@@ -313,6 +319,13 @@ unsafe extern "C-unwind" fn xpcall(state: *mut ffi::lua_State) -> c_int {
     }
 }
 
+/// # Safety
+/// `state` must be alive. It may be in the middle of anything, since this only sets its counters.
+unsafe fn check_after(state: *mut ffi::lua_State, instructions: c_int) {
+    // SAFETY: as the caller promises.
+    unsafe { ffi::lua_sethook(state, Some(hook), ffi::LUA_MASKCOUNT, instructions) };
+}
+
 unsafe extern "C-unwind" fn hook(state: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
     // SAFETY: hooks fire only in Lua code, so within `Vm::call` and outside any native.
     unsafe {
@@ -320,9 +333,11 @@ unsafe extern "C-unwind" fn hook(state: *mut ffi::lua_State, _: *mut ffi::lua_De
         if run.must_stop() {
             // A memory error skips the script's `xpcall` handler, which would run with no hook.
             // Raising it at every instruction defeats `pcall`.
-            ffi::lua_sethook(state, Some(hook), ffi::LUA_MASKCOUNT, 1);
+            check_after(state, 1);
             shared.memory.set_ceiling(0);
             ffi::lua_createtable(state, 0, 0);
+        } else {
+            check_after(state, INSTRUCTIONS_PER_CHECK);
         }
     }
 }
