@@ -38,12 +38,11 @@ pub(crate) fn content(
     if let Some(key) = key {
         string(out, key);
     }
+    let mut needs_newest = false;
     match content {
         Content::Text(text) => string(out, text),
-        Content::Value(value) => out[start] = collection(out, value, dialect),
+        Content::Value(value) => (out[start], needs_newest) = collection(out, value, dialect),
     }
-    let needs_newest =
-        matches!(content, Content::Value(Value::Stream(entries)) if stream::needs_newest(entries));
     match out[start] {
         _ if needs_newest && dialect == Dialect::Valkey => version::VALKEY,
         _ if needs_newest => version::NEWEST_REDIS,
@@ -54,9 +53,9 @@ pub(crate) fn content(
     }
 }
 
-/// Returns the layout that it chose.
-fn collection(out: &mut Vec<u8>, value: &Value, dialect: Dialect) -> u8 {
-    match value {
+/// Returns the layout that it chose, and whether only the newest servers can read it.
+fn collection(out: &mut Vec<u8>, value: &Value, dialect: Dialect) -> (u8, bool) {
+    let kind = match value {
         Value::List(list) => {
             length(out, list.len() as u64);
             list.iter().for_each(|element| string(out, &element));
@@ -77,8 +76,9 @@ fn collection(out: &mut Vec<u8>, value: &Value, dialect: Dialect) -> u8 {
             layout::ZSET
         }
         Value::Hash(fields) => hash(out, fields, dialect),
-        Value::Stream(entries) => stream::encode(out, entries),
-    }
+        Value::Stream(entries) => return stream::encode(out, entries),
+    };
+    (kind, false)
 }
 
 fn hash(out: &mut Vec<u8>, hash: &Hash, dialect: Dialect) -> u8 {

@@ -137,28 +137,28 @@ fn back_length_bytes(length: usize) -> usize {
     length.ilog2() as usize / 7 + 1
 }
 
-/// Whether a text of this length is one whose cell changed with Redis 8.8 and Valkey 9.1.
-/// Earlier servers load the new form, and then crash on reading it.
-pub(crate) fn has_new_form(text_bytes: usize) -> bool {
-    [14, 21, 28]
-        .iter()
-        .any(|bits| text_bytes + 5 == (1 << bits) - 1)
-}
-
-/// Writes a listpack.
+/// Writes listpacks, one after the other.
+#[derive(Default)]
 pub(crate) struct Builder {
     bytes: Vec<u8>,
     count: u16,
+    /// Some cell so far has a length whose form changed with Redis 8.8 and Valkey 9.1. Earlier
+    /// servers load the new form, and then crash on reading it.
+    pub has_new_form: bool,
 }
 
 impl Builder {
-    pub(crate) fn new() -> Self {
-        Self {
-            bytes: vec![0; HEADER_BYTES],
-            count: 0,
-        }
+    pub(crate) fn start(&mut self) {
+        self.bytes.clear();
+        self.bytes.resize(HEADER_BYTES, 0);
+        self.count = 0;
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
     pub(crate) fn integer(&mut self, integer: i64) {
         match integer {
             0..0x80 => self.cell(&[integer as u8], &[]),
@@ -168,6 +168,7 @@ impl Builder {
         }
     }
 
+    #[inline]
     pub(crate) fn text(&mut self, text: &[u8]) {
         match text.len() {
             length @ 0..0x40 => self.cell(&[0x80 | length as u8], text),
@@ -176,24 +177,29 @@ impl Builder {
         }
     }
 
+    #[inline(always)]
     fn cell(&mut self, head: &[u8], body: &[u8]) {
         self.bytes.extend_from_slice(head);
         self.bytes.extend_from_slice(body);
         let length = head.len() + body.len();
-        let last = back_length_bytes(length) - 1;
-        self.bytes.extend(
-            (0..=last).map(|index| {
-                (length >> (7 * (last - index))) as u8 & 0x7f | u8::from(index > 0) << 7
-            }),
-        );
         self.count = self.count.saturating_add(1);
+        if length < 0x80 {
+            return self.bytes.push(length as u8);
+        }
+        let count = back_length_bytes(length);
+        self.has_new_form |= length + 1 == 1 << (7 * count);
+        self.bytes.extend((1..=count).map(|place| {
+            (length >> (7 * (count - place))) as u8 & 0x7f | u8::from(place > 1) << 7
+        }));
     }
 
-    pub(crate) fn finish(mut self) -> Vec<u8> {
+    /// Ends a pack, and puts `first` in place of its first cell. Both are integers below 128.
+    pub(crate) fn finish(&mut self, first: u8) -> &[u8] {
+        self.bytes[HEADER_BYTES] = first;
         self.bytes.push(END);
         let size = self.bytes.len() as u32;
         self.bytes[..4].copy_from_slice(&size.to_le_bytes());
         self.bytes[4..HEADER_BYTES].copy_from_slice(&self.count.to_le_bytes());
-        self.bytes
+        &self.bytes
     }
 }

@@ -1,7 +1,7 @@
 //! Streams. Entries are grouped in nodes: a listpack that starts with a list of field names, under
 //! an id from which the entries give their distance.
 
-use holdover_keyspace::value::{Element, Stream, StreamEntry, StreamId};
+use holdover_keyspace::value::{Element, Stream, StreamId};
 
 use crate::encode::{length, string};
 use crate::error::{Fault, Result};
@@ -13,10 +13,9 @@ const DELETED: i64 = 1;
 /// The entry has the node's field names, and stores only its values.
 const SAME_NAMES: i64 = 2;
 /// Redis's default limits for a node.
-const NODE_ENTRIES: usize = 100;
+const NODE_ENTRIES: u8 = 100;
 const NODE_BYTES: usize = 4096;
 
-const NO_ID: StreamId = StreamId { ms: 0, seq: 0 };
 const MALFORMED: Fault = Fault::Corrupt("a stream is malformed");
 
 pub(crate) fn decode(input: &mut Input, kind: u8) -> Result<Stream> {
@@ -30,7 +29,7 @@ pub(crate) fn decode(input: &mut Input, kind: u8) -> Result<Stream> {
         decode_node(listpack::cells(input.string()?)?, base, &mut stream)?;
     }
     let (count, last_id) = (input.length()?, decode_id(input)?);
-    let (mut max_deleted_id, mut entries_added) = (NO_ID, count);
+    let (mut max_deleted_id, mut entries_added) = (StreamId::MIN, count);
     if kind >= layout::STREAM_2 {
         let _first_id = decode_id(input)?;
         (max_deleted_id, entries_added) = (decode_id(input)?, input.length()?);
@@ -100,56 +99,36 @@ fn decode_node(mut cells: Cells, base: StreamId, stream: &mut Stream) -> Result<
     Ok(())
 }
 
-/// Whether only the newest servers can read what [`encode`] writes.
-pub(crate) fn needs_newest(stream: &Stream) -> bool {
-    let mut fields = stream.iter().flat_map(|entry| entry.fields());
-    fields.any(|(name, value)| {
-        listpack::has_new_form(name.len()) || listpack::has_new_form(value.len())
-    })
-}
-
-/// Returns the layout that it chose.
-pub(crate) fn encode(out: &mut Vec<u8>, stream: &Stream) -> u8 {
+/// Returns the layout that it chose, and whether only the newest servers can read it.
+pub(crate) fn encode(out: &mut Vec<u8>, stream: &Stream) -> (u8, bool) {
     // The number of nodes is known afterwards, so it takes the form of a fixed width.
     out.extend_from_slice(&[0x80, 0, 0, 0, 0]);
-    let (count_at, mut node_count) = (out.len() - 4, 0_u32);
-    let (mut entries, mut node) = (stream.iter().peekable(), Vec::new());
-    let size = |entry: &StreamEntry| {
-        entry
-            .fields()
-            .map(|(name, value)| name.len() + value.len())
-            .sum::<usize>()
-    };
-    while let Some(first) = entries.next() {
-        let mut bytes = size(&first);
-        node.clear();
-        node.push(first);
-        while let Some(entry) = entries.next_if(|entry| {
-            bytes += size(entry);
-            node.len() < NODE_ENTRIES && bytes <= NODE_BYTES
-        }) {
-            node.push(entry);
-        }
-        encode_node(out, &node);
-        node_count += 1;
+    let count_at = out.len() - 4;
+    let (mut nodes, mut fields) = (Nodes::default(), Vec::new());
+    for entry in stream.iter() {
+        fields.clear();
+        fields.extend(entry.fields());
+        nodes.add(out, entry.id, &fields);
     }
-    out[count_at..][..4].copy_from_slice(&node_count.to_be_bytes());
+    nodes.flush(out);
+    out[count_at..][..4].copy_from_slice(&nodes.written.to_be_bytes());
     length(out, stream.len() as u64);
     encode_id(out, stream.last_id());
     let has_history =
-        stream.entries_added() != stream.len() as u64 || stream.max_deleted_id() != NO_ID;
+        stream.entries_added() != stream.len() as u64 || stream.max_deleted_id() != StreamId::MIN;
     if has_history {
-        encode_id(out, stream.first_id().unwrap_or(NO_ID));
+        encode_id(out, stream.first_id().unwrap_or(StreamId::MIN));
         encode_id(out, stream.max_deleted_id());
         length(out, stream.entries_added());
     }
     let consumer_groups = 0;
     length(out, consumer_groups);
-    if has_history {
+    let kind = if has_history {
         layout::STREAM_2
     } else {
         layout::STREAM_1
-    }
+    };
+    (kind, nodes.pack.has_new_form)
 }
 
 fn encode_id(out: &mut Vec<u8>, id: StreamId) {
@@ -157,41 +136,69 @@ fn encode_id(out: &mut Vec<u8>, id: StreamId) {
     length(out, id.seq);
 }
 
-fn encode_node(out: &mut Vec<u8>, entries: &[StreamEntry]) {
-    let (first, mut pack) = (&entries[0], Builder::new());
-    for count in [entries.len(), 0, first.fields().len()] {
-        pack.integer(count as i64);
-    }
-    first.fields().for_each(|(name, _)| pack.text(&name));
-    pack.integer(0);
-    for entry in entries {
-        let has_same_names = entry.fields().len() == first.fields().len()
-            && entry
-                .fields()
-                .zip(first.fields())
-                .all(|(own, firsts)| *own.0 == *firsts.0);
-        let count = entry.fields().len() as i64;
+/// Packs entries into nodes, one after the other.
+#[derive(Default)]
+struct Nodes<'a> {
+    written: u32,
+    /// The open node, and the id and names of its first entry.
+    pack: Builder,
+    base: StreamId,
+    names: Vec<Element<'a>>,
+    entries: u8,
+}
+
+impl<'a> Nodes<'a> {
+    fn add(&mut self, out: &mut Vec<u8>, id: StreamId, fields: &[(Element<'a>, Element<'a>)]) {
+        let bytes: usize = fields
+            .iter()
+            .map(|(name, value)| name.len() + value.len())
+            .sum();
+        if self.entries == NODE_ENTRIES || self.pack.len() + bytes > NODE_BYTES {
+            self.flush(out);
+        }
+        let (pack, count) = (&mut self.pack, fields.len() as i64);
+        let names = || fields.iter().map(|(name, _)| name);
+        if self.entries == 0 {
+            self.base = id;
+            self.names.clear();
+            self.names.extend(names());
+            pack.start();
+            // The live entries, which `flush` fills in, and the deleted ones.
+            [0, 0, count]
+                .into_iter()
+                .for_each(|number| pack.integer(number));
+            names().for_each(|name| pack.text(name));
+            pack.integer(0);
+        }
+        let has_same_names = names().eq(&self.names);
         pack.integer(if has_same_names { SAME_NAMES } else { 0 });
-        pack.integer(entry.id.ms.wrapping_sub(first.id.ms) as i64);
-        pack.integer(entry.id.seq.wrapping_sub(first.id.seq) as i64);
+        pack.integer(id.ms.wrapping_sub(self.base.ms) as i64);
+        pack.integer(id.seq.wrapping_sub(self.base.seq) as i64);
         if !has_same_names {
             pack.integer(count);
         }
-        for (name, value) in entry.fields() {
+        for (name, value) in fields {
             if !has_same_names {
-                pack.text(&name);
+                pack.text(name);
             }
-            pack.text(&value);
+            pack.text(value);
         }
         pack.integer(if has_same_names {
             count + 3
         } else {
             2 * count + 4
         });
+        self.entries += 1;
     }
-    string(
-        out,
-        &(u128::from(first.id.ms) << 64 | u128::from(first.id.seq)).to_be_bytes(),
-    );
-    string(out, &pack.finish());
+
+    fn flush(&mut self, out: &mut Vec<u8>) {
+        if self.entries > 0 {
+            string(
+                out,
+                &(u128::from(self.base.ms) << 64 | u128::from(self.base.seq)).to_be_bytes(),
+            );
+            string(out, self.pack.finish(std::mem::take(&mut self.entries)));
+            self.written += 1;
+        }
+    }
 }

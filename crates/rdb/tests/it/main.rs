@@ -5,12 +5,14 @@ use holdover_keyspace::{Clock, Keyspace, Stripes};
 use holdover_rdb::{Dialect, Error, Reader, Writer};
 
 /// Each file, and whether it has field deadlines.
-const SAMPLES: [(&[u8], bool); 5] = [
+const SAMPLES: [(&[u8], bool); 6] = [
     (include_bytes!("../samples/redis-6.2.rdb"), false),
     (include_bytes!("../samples/redis-7.0.rdb"), false),
     (include_bytes!("../samples/redis-7.4.rdb"), true),
     (include_bytes!("../samples/redis-8.8.rdb"), true),
     (include_bytes!("../samples/valkey-9.1.rdb"), true),
+    // Valkey 7 and 8 write this version too.
+    (include_bytes!("../samples/redis-7.2.rdb"), false),
 ];
 
 fn load(mut file: &[u8]) -> Result<Keyspace, Error> {
