@@ -1,6 +1,9 @@
 //! Settings of Redis and Valkey that holdover lacks. One that only tunes is ignored aloud; one
 //! that guards access or data stops start-up, unless its value asks for what holdover does anyway.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use anyhow::{Result, bail};
 use holdover_engine::settings::Row;
 
@@ -86,16 +89,19 @@ const TUNING: &str = "
     vset-force-single-threaded-execution zset-max-listpack-entries zset-max-listpack-value
     zset-max-ziplist-entries zset-max-ziplist-value";
 
+static NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+    let lists = GUARDS.iter().map(|guard| guard.names).chain([TUNING]);
+    let names = lists.flat_map(str::split_whitespace);
+    names.filter(|name| Row::find(name).is_none()).collect()
+});
+
 /// Every such setting.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let lists = GUARDS.iter().map(|guard| guard.names).chain([TUNING]);
-    lists
-        .flat_map(str::split_whitespace)
-        .filter(|name| Row::find(name).is_none())
+    NAMES.iter().copied()
 }
 
 fn find(name: &str) -> Option<&'static str> {
-    names().find(|known| known.eq_ignore_ascii_case(name))
+    NAMES.get(name.to_ascii_lowercase().as_str()).copied()
 }
 
 /// Whether Redis or Valkey has this setting.

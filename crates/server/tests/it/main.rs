@@ -4,6 +4,7 @@ mod apps;
 mod connections;
 mod differential;
 mod lifecycle;
+mod limits;
 mod memory;
 mod operator;
 mod replication;

@@ -6,6 +6,7 @@ mod gather;
 mod held;
 mod subscribe;
 mod transaction;
+mod window;
 
 use holdover_commands::Error;
 use holdover_keyspace::Millis;
@@ -15,6 +16,7 @@ use self::blocking::Blocked;
 use self::gather::Gather;
 use self::held::Freshness;
 use self::transaction::Watch;
+use self::window::Window;
 use super::job::{Job, JobKind, Step};
 use super::link::ConnectionId;
 use super::mailbox::Inbox;
@@ -25,8 +27,6 @@ use crate::catalog::Action;
 use crate::clients::Client;
 use crate::session::{Flow, Incoming, Replies};
 
-/// Past this many unanswered requests, a session's input waits.
-const MOST_IN_FLIGHT: u64 = 512;
 /// A request that was put off is woken when it can go on. It looks again after this long regardless.
 const LONGEST_STALL: Millis = 1_000;
 
@@ -46,6 +46,7 @@ enum Errand {
 /// What a session keeps when there is an upstream.
 pub(crate) struct Relay {
     inbox: Inbox,
+    window: Window,
     errand: Option<Errand>,
     watch: Option<Watch>,
     /// The connection that has its subscriptions.
@@ -65,6 +66,7 @@ impl Relay {
     pub fn new(client: &std::sync::Arc<Client>) -> Self {
         Self {
             inbox: Inbox::new(client, true),
+            window: Window::default(),
             errand: None,
             watch: None,
             subscriber: None,
@@ -137,7 +139,8 @@ impl Session {
     #[inline(never)]
     fn relay_slowly(&mut self, request: &Incoming) -> Flow {
         let (step, is_busy) = (Step::of(request, self.db), self.relay.owes_answers());
-        let is_full = self.relay.is_exclusive || self.relay.inbox.owed() >= MOST_IN_FLIGHT;
+        let is_full =
+            self.relay.is_exclusive || self.relay.window.is_filled_by(self.relay.inbox.owed());
         if (is_busy && is_full) || self.waits_for_start() {
             return self.stall();
         }
@@ -264,7 +267,10 @@ impl Session {
     #[inline]
     pub(crate) fn collect_answers(&mut self) {
         if self.relay.owes_answers() {
-            self.relay.inbox.collect(&mut self.reply);
+            let Relay { inbox, window, .. } = &mut self.relay;
+            let (owed, start) = (inbox.owed(), self.reply.len());
+            inbox.collect(&mut self.reply);
+            window.note_answers(owed - inbox.owed(), self.reply.len() - start);
             self.relay.was_guess = self.relay.inbox.was_guess;
         }
     }
