@@ -1,10 +1,12 @@
 //! What is asked of mimalloc, and what is assumed of its pages.
-#![allow(unsafe_code)]
+#![allow(unsafe_code, unexpected_cfgs)]
 
-use mimalloc::{Heap, MiMalloc, sys};
+use mimalloc::{Heap, sys};
 
+// A sanitizer sees only the system's heap.
+#[cfg(not(system_allocator))]
 #[global_allocator]
-static ALLOCATOR: MiMalloc = MiMalloc;
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Long enough that a large buffer is used again before its memory goes back.
 const PURGE_DELAY_MS: std::ffi::c_long = 100;
