@@ -38,6 +38,11 @@ impl Port {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
+
+    /// `redis://127.0.0.1:PORT`
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address)
+    }
 }
 
 fn can_listen(address: SocketAddr) -> bool {

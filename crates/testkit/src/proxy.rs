@@ -93,7 +93,7 @@ impl Proxy {
 
     /// `redis://127.0.0.1:PORT`
     pub fn url(&self) -> String {
-        format!("redis://{}", self.address())
+        self.port.url()
     }
 
     /// Sends new connections to another port.

@@ -51,7 +51,7 @@ impl Server {
 
     /// `redis://127.0.0.1:PORT`
     pub fn url(&self) -> String {
-        format!("redis://{}", self.address())
+        self.port.url()
     }
 
     /// Its data folder.

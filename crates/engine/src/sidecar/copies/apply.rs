@@ -1,13 +1,37 @@
 //! Applying a write to the copy, which saves fetching the key again.
+//!
+//! If a tracked key changes, exactly one invalidation follows the reply, and that one is passed over.
+//! A `PTTL` in the write's transaction tracks the key again.
 
 use holdover_commands::{Context, Effects, args};
 use holdover_keyspace::{Millis, View};
 use holdover_resp::{Protocol, Reply};
 
 use super::install::{NO_KEY, deadline_of, is_holdable};
-use super::{MAX_VALUE_BYTES, note};
+use super::{MAX_VALUE_BYTES, ShortKey, note};
 use crate::sidecar::job::Step;
 use crate::sidecar::state::Turn;
+
+/// How a write was sent that is to be applied to the copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::sidecar) struct Wrap {
+    sent_at: Millis,
+    /// It sets a key that may not be tracked, so a `PTTL` goes before it too. Otherwise it needs a
+    /// trusted copy, whose key is.
+    pub tracks_first: bool,
+    /// It may be older than a write that this node has acknowledged.
+    pub is_spoiled: bool,
+}
+
+impl Wrap {
+    pub fn new(sent_at: Millis, tracks_first: bool) -> Self {
+        Self {
+            sent_at,
+            tracks_first,
+            is_spoiled: false,
+        }
+    }
+}
 
 /// Whether the upstream keeps the sign of such a score hangs on how it has encoded the set.
 fn has_negative_zero(step: &Step) -> bool {
@@ -17,28 +41,30 @@ fn has_negative_zero(step: &Step) -> bool {
 }
 
 impl Turn<'_> {
-    /// Does to the copy what a write did upstream, where it gave `reply`. `lifetime` is when the
-    /// write was sent and the `PTTL` after it; without that, the key is fetched.
+    /// Does to the copy what a write did upstream, where it gave `reply` and left `ttl`.
     pub(in crate::sidecar) fn apply_to_copy(
         &mut self,
         shard: usize,
         step: &Step,
         reply: &[u8],
-        lifetime: Option<(Millis, i64)>,
+        wrap: Wrap,
+        ttl: Option<i64>,
     ) {
         let key = step.args[1];
         let may_apply =
             !self.state.backlog.is_pending(step.db, key) && self.engine.make_room(MAX_VALUE_BYTES);
         let mut view = self.lock_key(step.db, key);
-        let changed = lifetime
-            .filter(|_| may_apply)
-            .and_then(|lifetime| self.run_on_copy(&mut view, shard, step, reply, lifetime));
+        let changed = ttl
+            .filter(|_| may_apply && !wrap.is_spoiled && !has_negative_zero(step))
+            .and_then(|ttl| self.run_on_copy(&mut view, shard, step, reply, wrap, ttl));
         if changed.is_none() && may_apply {
             view.forget(key);
         }
         drop(view);
         match changed {
-            Some(changed) => self.link(shard).own_invalidation = changed.then(|| key.into()),
+            Some(changed) => {
+                self.link(shard).own_invalidation = changed.then(|| ShortKey::from_slice(key))
+            }
             None => {
                 self.forget_written(std::slice::from_ref(step));
                 self.fetch_keys(shard, std::slice::from_ref(step));
@@ -53,35 +79,35 @@ impl Turn<'_> {
         shard: usize,
         step: &Step,
         reply: &[u8],
-        (sent_at, ttl): (Millis, i64),
+        wrap: Wrap,
+        ttl: i64,
     ) -> Option<bool> {
-        let ((command, _), key, mark) = (
-            step.data()?,
-            step.args[1],
-            self.state.shards[shard].epoch.trusted(),
-        );
-        if (!command.flags.replaces && view.holding(key)?.mark != mark) || has_negative_zero(step) {
+        let ((command, _), key) = (step.data()?, step.args[1]);
+        let mark = self.state.shards[shard].epoch.trusted();
+        if !wrap.tracks_first && view.holding(key)?.mark != mark {
             return None;
         }
-        let mut own_reply = Reply::new(Protocol::Resp3);
+        let (mut own_reply, mut effects) = (Reply::new(Protocol::Resp3), Effects::default());
         let outcome = Context::new(
             view,
             &mut own_reply,
-            &mut Effects::default(),
+            &mut effects,
             &mut self.state.quiet_host,
         )
         .run(command, &step.args);
-        let is_holdable = view.peek(key).map(|item| is_holdable(item.content()));
-        if own_reply.as_bytes() != reply || (command.flags.replaces && outcome.failed) {
+        // Servers differ on whether setting a key with a past deadline is a change.
+        if own_reply.as_bytes() != reply
+            || (command.flags.replaces && (outcome.failed || ttl == NO_KEY))
+        {
             return None;
         }
-        match (is_holdable, ttl) {
+        match (view.peek(key).map(|item| is_holdable(item.content())), ttl) {
             (None, NO_KEY) => {
                 view.set_placeholder(key, note::ABSENT, None, self.absence_mark(shard))
             }
             (Some(true), -1..) => {
                 view.set_mark(key, mark);
-                view.set_deadline(key, deadline_of(sent_at, ttl));
+                view.set_deadline(key, deadline_of(wrap.sent_at, ttl));
             }
             _ => return None,
         }

@@ -6,7 +6,7 @@ use holdover_keyspace::{Content, Millis, Stored, Value};
 use holdover_resp::Frame;
 
 use super::install::{Found, NO_KEY, PASS_TIME, deadline_of, is_holdable};
-use super::{MAX_ELEMENTS, MAX_VALUE_BYTES, note};
+use super::{MAX_ELEMENTS, MAX_VALUE_BYTES, ShortKey, note};
 use crate::sidecar::handling::Fetch;
 use crate::sidecar::link::{ConnectionId, Expect, OwnScript};
 use crate::sidecar::state::Turn;
@@ -17,7 +17,7 @@ static SCRIPT: OwnScript = OwnScript::new(BODY, || Sha::of(BODY));
 /// A key that is being fetched.
 pub(in crate::sidecar) struct Fill {
     pub db: usize,
-    pub key: smallvec::SmallVec<[u8; 40]>,
+    pub key: ShortKey,
     sent_at: Millis,
     fetch: Fetch,
     /// It comes over the mirror's connection, so the shared one does not track it.
@@ -30,7 +30,7 @@ impl Fill {
     fn new(db: usize, key: &[u8], fetch: Fetch, sent_at: Millis) -> Self {
         Self {
             db,
-            key: smallvec::SmallVec::from_slice(key),
+            key: ShortKey::from_slice(key),
             sent_at,
             fetch,
             is_mirrored: false,
@@ -167,18 +167,16 @@ impl Turn<'_> {
             }
             return self.advance_mirror(shard, false);
         }
-        match (decoded, reply) {
-            (Some((ttl, found)), _) => self.install(
+        let is_denied = matches!(reply, Frame::Error(error) if error.starts_with(b"NOPERM"));
+        match decoded.or(is_denied.then_some((NO_KEY, Found::Unholdable))) {
+            Some((ttl, found)) => self.install(
                 shard,
                 (fill.db, &fill.key),
                 found,
                 deadline_of(fill.sent_at, ttl),
                 true,
             ),
-            (None, Frame::Error(error)) if error.starts_with(b"NOPERM") => {
-                self.install(shard, (fill.db, &fill.key), Found::Unholdable, None, true)
-            }
-            (None, _) => self.abandon_fill(fill),
+            None => self.abandon_fill(fill),
         }
         let is_large = self
             .lock_key(fill.db, &fill.key)

@@ -15,6 +15,7 @@ mod wanted;
 
 use holdover_keyspace::{DATABASES, Holding, OWN, Stripes, View};
 
+pub(super) use self::apply::Wrap;
 pub(super) use self::cooling::Cooling;
 pub(super) use self::epochs::{Epoch, Epochs};
 pub(super) use self::fill::Fill;
@@ -52,6 +53,9 @@ pub(super) enum Held {
 pub(super) fn is_knowledge(holding: &Holding) -> bool {
     holding.note.is_none_or(|text| text == note::ABSENT)
 }
+
+/// A key that most often needs no allocation.
+pub(super) type ShortKey = smallvec::SmallVec<[u8; 40]>;
 
 type DbKey = (usize, Box<[u8]>);
 

@@ -7,17 +7,24 @@ use holdover_resp::{FrameScanner, Reply};
 use super::ConnectionId;
 use super::connection::{Bonus, Expect, Role};
 use super::health::is_unavailable;
-use super::replies::{error_text, parse};
+use super::replies::{error_text, integer, parse};
+use crate::sidecar::copies::Wrap;
 use crate::sidecar::job::{Job, JobKind, Step};
 use crate::sidecar::state::Turn;
 use crate::sidecar::translate::translate;
 
 /// The write's own reply and the `PTTL` after it, out of the reply to a wrapping `EXEC`.
-fn unwrap(reply: &[u8]) -> Option<(&[u8], Option<i64>)> {
-    let mut rest = reply.strip_prefix(b"*3\r\n")?;
+fn unwrap(reply: &[u8], wrap: Wrap) -> Option<(&[u8], Option<i64>)> {
+    let mut rest = reply.strip_prefix(if wrap.tracks_first {
+        b"*3\r\n"
+    } else {
+        b"*2\r\n"
+    })?;
     let mut next = || rest.split_off(..FrameScanner::new().scan(rest).ok()??);
-    let (_, own, ttl) = (next()?, next()?, next()?);
-    Some((own, parse(ttl).as_integer()))
+    if wrap.tracks_first {
+        next()?;
+    }
+    Some((next()?, integer(rest)))
 }
 
 /// Why a job failed, if it did. An error while queueing is the cause of the one that `EXEC` gives.
@@ -54,6 +61,18 @@ impl Turn<'_> {
             connection.unserved.push((job, ailment.is_none()));
             return self.note_ailment(id, ailment);
         }
+        if matches!(bonus, Bonus::Wrapped(_))
+            && cause.is_some_and(|cause| cause.starts_with(b"NOPERM"))
+        {
+            self.state.shards[shard].rights.may_not_wrap = true;
+            let client = job.reply_to.client().id;
+            if connection
+                .jobs()
+                .all(|later| later.reply_to.client().id != client)
+            {
+                return self.submit_or_park(job);
+            }
+        }
         if let Some(redirection) = cause.and_then(|cause| self.redirection(cause))
             && job.redirections < u8::MAX
         {
@@ -69,11 +88,11 @@ impl Turn<'_> {
                 ttl,
                 &parse(reply),
             ),
-            Bonus::Wrapped(sent_at) => {
+            Bonus::Wrapped(wrap) => {
                 let ttl_after;
                 (reply, ttl_after) =
-                    unwrap(reply).unwrap_or((early_error.as_deref().unwrap_or(reply), None));
-                self.apply_to_copy(shard, &steps[0], reply, sent_at.zip(ttl_after));
+                    unwrap(reply, wrap).unwrap_or((early_error.as_deref().unwrap_or(reply), None));
+                self.apply_to_copy(shard, &steps[0], reply, wrap, ttl_after);
             }
             Bonus::None | Bonus::HeldBack => self.forget_written(&steps),
         }

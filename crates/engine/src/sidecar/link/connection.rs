@@ -6,11 +6,12 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use holdover_commands::script::Sha;
 use holdover_keyspace::Millis;
-use holdover_resp::{FrameScanner, Reply, encode_command};
+use holdover_resp::{FrameScanner, ProtocolError, Reply, encode_command};
 
+use super::replies::integer;
 use super::{ConnectionId, LinkAction};
 use crate::clients::Client;
-use crate::sidecar::copies::Fill;
+use crate::sidecar::copies::{Fill, ShortKey, Wrap};
 use crate::sidecar::job::Job;
 use crate::sidecar::mailbox::ReplyTo;
 use crate::sidecar::outage::Lane;
@@ -29,9 +30,8 @@ pub(in crate::sidecar) enum Bonus {
     None,
     /// It is a `GET`, sent at this time just after a `PTTL`, so its value becomes a copy.
     Fills(Millis),
-    /// It went in a transaction between two `PTTL`s, sent at this time, so it can be applied to a copy.
-    /// There is no time if a write made beside it may be newer.
-    Wrapped(Option<Millis>),
+    /// It went in a transaction with a `PTTL` after it, so it can be applied to a copy.
+    Wrapped(Wrap),
     /// It goes to the next [`Expect::Release`], by when the invalidations that it caused have come.
     HeldBack,
 }
@@ -78,7 +78,7 @@ impl Expect {
         match self {
             Self::Fill(fill) => fill.is_spoiled = true,
             Self::Answer(_, bonus @ Bonus::Fills(_)) => *bonus = Bonus::None,
-            Self::Answer(_, Bonus::Wrapped(sent_at)) => *sent_at = None,
+            Self::Answer(_, Bonus::Wrapped(wrap)) => wrap.is_spoiled = true,
             _ => {}
         }
     }
@@ -89,7 +89,7 @@ pub(in crate::sidecar) struct Connection {
     pub shard: usize,
     output: Vec<u8>,
     pub expected: VecDeque<Expect>,
-    pub(super) scanner: FrameScanner,
+    scanner: FrameScanner,
     /// `None` after a transaction that may have selected another.
     pub db: Option<usize>,
     /// The scripts that were loaded over it.
@@ -99,7 +99,7 @@ pub(in crate::sidecar) struct Connection {
     /// The reply to the last [`Expect::Ttl`], unless its key has changed since.
     pub ttl: Option<i64>,
     /// The key whose next invalidation, if it comes before any reply, is for a write already applied.
-    pub own_invalidation: Option<Box<[u8]>>,
+    pub own_invalidation: Option<ShortKey>,
     /// The tracking client of the last job, if that may have read a key after writing it.
     pub last_reader: Option<Arc<Client>>,
     /// The first error among the replies that lead up to an answer.
@@ -138,6 +138,45 @@ impl Connection {
                 Expect::Nothing,
             );
         }
+    }
+
+    /// Takes whole replies off `input` up to the first that concerns more than this connection.
+    #[inline]
+    pub(super) fn next_reply<'a>(
+        &mut self,
+        input: &mut &'a [u8],
+    ) -> Result<Option<&'a [u8]>, ProtocolError> {
+        while let Some(length) = self.scanner.scan(input)? {
+            let reply;
+            (reply, *input) = input.split_at(length);
+            if reply[0] == b'>' || !self.absorb(reply) {
+                return Ok(Some(reply));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Notes what a reply means for the connection. True if that was all there is to it.
+    #[inline]
+    fn absorb(&mut self, reply: &[u8]) -> bool {
+        (self.own_invalidation, self.last_reader) = (None, None);
+        let is_first_error = reply[0] == b'-' && self.early_error.is_none();
+        if reply.starts_with(b"-NOSCRIPT") {
+            self.scripts.clear();
+        }
+        match self.expected.front() {
+            // A subscription is confirmed by a push, so its error is the only reply that it has.
+            Some(Expect::Subscribed(_)) if is_first_error && reply.starts_with(b"-NOPERM") => {
+                self.early_error = Some(reply.to_vec());
+                return true;
+            }
+            Some(Expect::Queued) if is_first_error => self.early_error = Some(reply.to_vec()),
+            Some(Expect::Queued | Expect::Nothing) => {}
+            Some(Expect::Ttl) => self.ttl = integer(reply),
+            _ => return false,
+        }
+        self.expected.pop_front();
+        true
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &Job> {

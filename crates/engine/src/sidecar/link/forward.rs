@@ -4,12 +4,12 @@ use holdover_commands::Class;
 
 use super::ConnectionId;
 use super::connection::{Bonus, Connection, Expect};
-use crate::sidecar::copies::{Held, MAX_VALUE_BYTES};
+use crate::sidecar::copies::{Held, MAX_VALUE_BYTES, Wrap};
 use crate::sidecar::job::{Job, Step, steps_of};
 use crate::sidecar::state::Turn;
 
 /// Reading a larger value back would cost more than wrapping its write in a transaction.
-const ECHOED_BYTES: usize = 2048;
+const ECHOED_BYTES: usize = 512;
 
 impl Connection {
     /// Writes a job, and expects every reply but the last, which is its answer.
@@ -20,10 +20,11 @@ impl Connection {
                 self.send(&[b"PTTL", steps[0].args[1]], Expect::Ttl);
                 self.write_raw(&job.requests);
             }
-            // The first `PTTL` makes sure of an invalidation, and the second tracks the key again.
-            Bonus::Wrapped(_) => {
+            Bonus::Wrapped(wrap) => {
                 self.send(&[b"MULTI"], Expect::Queued);
-                self.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
+                if wrap.tracks_first {
+                    self.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
+                }
                 self.write_raw(&job.requests);
                 self.expected.push_back(Expect::Queued);
                 self.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
@@ -121,27 +122,30 @@ impl Turn<'_> {
         let ([step], false) = (steps, job.is_transaction()) else {
             return Bonus::None;
         };
-        let (Some((_, handling)), Some(&key)) = (step.data(), step.args.get(1)) else {
+        let (Some((command, handling)), Some(&key)) = (step.data(), step.args.get(1)) else {
             return Bonus::None;
         };
         if !rights.may_track || self.sidecar.policies.is_strict(key) {
             return Bonus::None;
         }
-        let is_worth_wrapping = match step.name() {
-            "get" if self.held(shard, step.db, key) != Held::Yes => return Bonus::Fills(self.now),
-            "set" | "setex" | "psetex" => {
-                (ECHOED_BYTES..=MAX_VALUE_BYTES).contains(&job.requests.len())
-                    && matches!(step.class(), Some(Class::Write))
-            }
-            _ => {
-                handling.applies_to_copy
-                    && matches!(self.held(shard, step.db, key), Held::Yes | Held::Soon)
-            }
+        let may_wrap = handling.applies_to_copy
+            && rights.multi_error.is_none()
+            && !rights.may_not_wrap
+            && job.requests.len() <= MAX_VALUE_BYTES;
+        let is_long_set = || {
+            job.requests.len() >= ECHOED_BYTES
+                && command.flags.replaces
+                && matches!(step.class(), Some(Class::Write))
         };
-        if is_worth_wrapping && rights.multi_error.is_none() {
-            Bonus::Wrapped(Some(self.now))
-        } else {
-            Bonus::None
+        match (step.name(), may_wrap) {
+            ("get", _) if self.held(shard, step.db, key) != Held::Yes => Bonus::Fills(self.now),
+            (_, true) => match self.held(shard, step.db, key) {
+                Held::Yes => Bonus::Wrapped(Wrap::new(self.now, false)),
+                _ if is_long_set() => Bonus::Wrapped(Wrap::new(self.now, true)),
+                Held::Soon => Bonus::Wrapped(Wrap::new(self.now, false)),
+                Held::No | Held::Never => Bonus::None,
+            },
+            _ => Bonus::None,
         }
     }
 

@@ -277,6 +277,7 @@ impl Turn<'_> {
             multi_error: error_of(reply(Question::Multi))
                 .or(error_of(reply(Question::Discard)))
                 .map(Into::into),
+            may_not_wrap: false,
             // A user who may not select at all is in database 0, and stays there.
             databases: databases | 1,
         };

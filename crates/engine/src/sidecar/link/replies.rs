@@ -1,6 +1,6 @@
 //! Applying replies and pushes, strictly in the order of the wire.
 
-use holdover_resp::Frame;
+use holdover_resp::{Frame, parse_integer};
 
 use super::ConnectionId;
 use super::connection::{Expect, Role};
@@ -22,51 +22,39 @@ pub(super) fn parse(reply: &[u8]) -> Frame<'_> {
     Frame::parse(reply).map_or(Frame::Null, |(frame, _)| frame)
 }
 
+#[inline]
+pub(super) fn integer(reply: &[u8]) -> Option<i64> {
+    parse_integer(reply.strip_prefix(b":")?.strip_suffix(b"\r\n")?)
+}
+
 impl Turn<'_> {
+    /// Returns how much of `input` it is done with.
     pub(super) fn receive(&mut self, id: ConnectionId, input: &[u8]) -> usize {
-        let mut consumed = 0;
+        let mut rest = input;
         while let Some(connection) = self.state.connections.get(id) {
             connection.silent_since = self.now;
-            let (shard, rest) = (connection.shard, &input[consumed..]);
-            let reply = match connection.scanner.scan(rest) {
-                Ok(Some(length)) => &rest[..length],
-                Ok(None) => return consumed,
-                Err(cause) => {
-                    self.lose_connection(id, &format!("the upstream does not speak RESP: {cause}"));
-                    break;
-                }
-            };
-            consumed += reply.len();
-            if reply[0] == b'>' {
-                match (
+            let shard = connection.shard;
+            match connection.next_reply(&mut rest) {
+                Ok(None) => return input.len() - rest.len(),
+                Ok(Some(push @ [b'>', ..])) => match (
                     &connection.role,
-                    reply.strip_prefix(ONE_INVALIDATION).map(parse),
+                    push.strip_prefix(ONE_INVALIDATION).map(parse),
                 ) {
                     (Role::Shared, Some(Frame::Bulk(key))) => {
                         self.take_invalidation(id, shard, key)
                     }
-                    _ => self.take_push(id, shard, &parse(reply)),
+                    _ => self.take_push(id, shard, &parse(push)),
+                },
+                Ok(Some(reply)) => match connection.expected.pop_front() {
+                    Some(expect) => self.take_reply(id, shard, expect, reply),
+                    None => {
+                        let reply = reply.trim_ascii_end().escape_ascii();
+                        self.lose_connection(id, &format!("the upstream said, unasked: {reply}"));
+                    }
+                },
+                Err(cause) => {
+                    self.lose_connection(id, &format!("the upstream does not speak RESP: {cause}"))
                 }
-                continue;
-            }
-            (connection.own_invalidation, connection.last_reader) = (None, None);
-            // A subscription is confirmed by a push, so its error is the only reply that it has.
-            if matches!(connection.expected.front(), Some(Expect::Subscribed(_)))
-                && reply.starts_with(b"-NOPERM")
-                && connection.early_error.is_none()
-            {
-                connection.early_error = Some(reply.to_vec());
-                continue;
-            }
-            match connection.expected.pop_front() {
-                Some(expect) => self.take_reply(id, shard, expect, reply),
-                None => self.lose_connection(
-                    id,
-                    &format!(
-                        "the upstream said, unasked: {}",
-                        reply.trim_ascii_end().escape_ascii()
-                    ),
-                ),
             }
         }
         input.len()
@@ -134,9 +122,6 @@ impl Turn<'_> {
             return;
         };
         let error = error_text(reply);
-        if error.is_some_and(|error| error.starts_with(b"NOSCRIPT")) {
-            connection.scripts.clear();
-        }
         match expect {
             Expect::Answer(job, bonus) => return self.take_answer(id, shard, job, bonus, reply),
             Expect::Handshake => {
@@ -146,14 +131,8 @@ impl Turn<'_> {
                     .any(|expect| matches!(expect, Expect::Handshake));
                 return self.take_handshake_reply(shard, reply, is_last);
             }
-            Expect::Queued => {
-                if error.is_some() && connection.early_error.is_none() {
-                    connection.early_error = Some(reply.to_vec());
-                }
-                return;
-            }
-            Expect::Nothing => return,
-            Expect::Ttl => return connection.ttl = parse(reply).as_integer(),
+            // The connection has absorbed these.
+            Expect::Nothing | Expect::Queued | Expect::Ttl => return,
             Expect::Fill(fill) => {
                 let ttl = connection.ttl.take();
                 return self.take_fill(shard, &fill, ttl, &parse(reply));

@@ -36,6 +36,8 @@ pub(in crate::sidecar) struct Rights {
     pub may_track: bool,
     /// The error that `MULTI` gives. Sent regardless, the queued commands would run one by one.
     pub multi_error: Option<String>,
+    /// A wrapped write was denied, perhaps because its key may be written but not read.
+    pub may_not_wrap: bool,
     /// One bit for each database.
     pub databases: u16,
 }

@@ -200,14 +200,14 @@ impl Session {
     /// Sends the command, or tries it here. Returns when to try again if no wake will say so.
     fn attempt(&mut self, turn: &mut Turn, step: &Step, blocked: &mut Blocked) -> Option<Millis> {
         let (steps, now, protocol) = (std::slice::from_ref(step), turn.now, self.reply.protocol());
+        let tracks_reads = self.tracks_reads();
         let job = |blocked: &mut Blocked| {
             let request = encode_remainder(step, blocked, now);
-            Job::new(
-                JobKind::Blocking,
-                step.db,
-                &request,
-                blocked.inbox.reserve(Some(protocol)),
-            )
+            let reply_to = blocked.inbox.reserve(Some(protocol));
+            Job {
+                tracks_reads,
+                ..Job::new(JobKind::Blocking, step.db, &request, reply_to)
+            }
         };
         blocked.connection = None;
         let shard = blocked

@@ -121,6 +121,21 @@ fn a_write_applied_to_a_copy_leaves_it_tracked() {
             ][..],
         ),
         (
+            "SET k 1",
+            "GET k",
+            "INCR k",
+            &[
+                "INCR k",
+                "DECRBY k 2",
+                "SET k 5",
+                "SET k 5 EX 99",
+                "SET k 6 NX",
+                "SET k 7 XX GET KEEPTTL",
+                "SETEX k 99 8",
+                "PSETEX k 99000 9",
+            ],
+        ),
+        (
             "HSET k a 1",
             "HGETALL k",
             "HINCRBY k theirs 1",
@@ -177,6 +192,18 @@ fn a_write_applied_to_a_copy_leaves_it_tracked() {
                     "{flavor:?} {write}"
                 );
             }
+        }
+    }
+}
+
+#[test]
+fn a_set_that_leaves_nothing_hides_no_later_change() {
+    for flavor in FLAVORS {
+        let (redis, mut node) = start(flavor, &[]);
+        for value in ["v".to_owned(), "v".repeat(5000)] {
+            node.accept(&["DEL k", "GET k", &format!("SET k {value} PXAT 1")]);
+            redis.client().run("SET k theirs");
+            assert_eq!(node.run("GET k"), "theirs", "{flavor:?}");
         }
     }
 }
@@ -446,4 +473,18 @@ fn a_watched_transaction_shows_in_relaxed_copies_at_once() {
         node.run("EXEC");
         assert_eq!(node.run("GET undeclared"), &*count.to_string());
     }
+}
+
+#[test]
+fn a_key_that_may_not_be_read_can_still_be_written() {
+    let redis = holdover_testkit::Redis::start(Flavor::Redis, &[]);
+    let mut direct = redis.client();
+    direct.run("ACL SETUSER app on >secret +@all ~__holdover:* %W~log:*");
+    let url = format!("redis://app:secret@{}", redis.address());
+    let flags = ["--upstream-timeout", "20000", "--requirepass", "own"];
+    let holdover = holdover_testkit::Holdover::sidecar(crate::BINARY, &url, &flags);
+    let (mut client, long) = (holdover.client(), "x".repeat(5000));
+    assert_eq!(client.call(&["SET", "log:1", &long]), "OK");
+    assert_eq!(direct.run("GET log:1"), &*long);
+    assert!(client.call(&["SET", "other", &long]).is_error("NOPERM"));
 }
