@@ -221,6 +221,8 @@ fn lists(size: Size, items: u32) -> Family {
 }
 
 fn sets(size: Size, items: u32) -> Family {
+    // With only two keys, a random one would often be the other, and that costs next to nothing.
+    let first = if size == Size::Huge { "00000001" } else { "#" };
     let main = [
         case!("SADD k:# {ITEM} -> :1"),
         case!("SISMEMBER k:# {ITEM} -> :1"),
@@ -229,7 +231,7 @@ fn sets(size: Size, items: u32) -> Family {
     let others = vec![
         case!("SRANDMEMBER k:# -> $16\r\n"),
         case!("SMEMBERS k:# -> *{items}\r\n").walking(items),
-        case!("SINTERCARD 2 k:# k:00000000 -> :{items}\r\n").walking(items),
+        case!("SINTERCARD 2 k:{first} k:00000000 -> :{items}\r\n").walking(items),
     ];
     collection("sets", size, items, main, others)
 }

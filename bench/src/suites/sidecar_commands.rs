@@ -23,7 +23,7 @@ pub const FORWARDED: Suite = Suite::new(
     "Every family: forwarded by the sidecar",
     |bench| each_family(|family| forwarded(bench, family)),
     "For each second of the proxy's CPU time. Reads of `strict` keys, and writes with default \
-     settings. twemproxy does not know streams.",
+     settings to keys that are held already; the first write to a collection also fetches it. twemproxy does not know streams.",
 );
 
 pub const FALLBACK: Suite = Suite::new(
@@ -70,7 +70,11 @@ fn forwarded(bench: &Bench, family: &mut Family) -> Vec<Row> {
     let twemproxy = sidecar::twemproxy(bench, &upstream);
     let mut rows = Vec::new();
     for (trials, flags) in [(reads, &["--strict", "*"][..]), (writes, &[])] {
-        let sidecar = sidecar::start(bench, &upstream, flags);
+        let sidecar = if flags.is_empty() && can_be_held(family) {
+            holding(bench, &upstream, family, flags)
+        } else {
+            sidecar::start(bench, &upstream, flags)
+        };
         let proxies = || {
             [&sidecar]
                 .into_iter()

@@ -53,7 +53,7 @@ impl Family {
     pub fn workload(&self, bench: &Bench, case: &Case) -> Workload {
         Workload {
             steps: case.steps.clone(),
-            keys: 0..bench.scaled(self.keys),
+            keys: 0..bench.scaled(self.keys).max(self.keys.min(2)),
             items_a_key: self.items_a_key,
             connections: 1,
         }
