@@ -4,23 +4,29 @@
 //! narrow: Head (12 bytes)           key  payload
 //! wide:   Head (12) + Sizes (20)    key  payload
 //! ```
-//! The payload is text or a `Value`. An entry is narrow when its key and text are under 256 bytes
+//! The payload is text, a `Value`, or the handle of a long text, which readers can share. An entry is narrow when its key and text are under 256 bytes
 //! each and its deadline fits in 44 bits (until the year 2527).
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
-use std::mem::ManuallyDrop;
+use std::mem;
 use std::ptr::{self, NonNull};
 use std::slice;
 
 use crate::Millis;
+use crate::item::Stored;
 use crate::prefetch::{Address, prefetch};
-use crate::value::Value;
+use crate::shared::{LEAST_SHARED_BYTES, SharedText, suits};
+use crate::value::{List, Value};
 
 const DEADLINE_BITS: u32 = 44;
 const NARROW_NEVER: u64 = (1 << DEADLINE_BITS) - 1;
 const WIDE_NEVER: Millis = Millis::MIN;
 const ALIGN: usize = 8;
+/// The capacity of an entry that holds a [`SharedText`], at the next aligned place after the key.
+const SHARED: u32 = u32::MAX;
+const _: () =
+    assert!(align_of::<SharedText>() <= ALIGN && size_of::<SharedText>().is_multiple_of(ALIGN));
 const _: () = assert!(align_of::<Value>() == 1);
 
 // The layout flags are fixed for the life of an allocation.
@@ -59,6 +65,8 @@ pub(crate) enum Payload<'a> {
     Text(&'a [u8]),
     /// Text with room to grow to this capacity.
     GrowingText(&'a [u8], usize),
+    /// Text that is copied only if it is short.
+    SharedText(SharedText),
     Value(Value),
     /// No value that commands can see, only a note for the tier above.
     Placeholder(&'a [u8]),
@@ -84,15 +92,65 @@ fn wide_len(len: usize) -> u32 {
     u32::try_from(len).expect("callers refuse keys and strings past 512 MiB")
 }
 
+/// An allocation's size, rounded as allocators round: four sizes to a doubling.
+#[inline(always)]
+fn rounded(size: usize) -> usize {
+    let step = (1usize << size.ilog2() >> 2).clamp(16, 4096);
+    (size + step - 1) & !(step - 1)
+}
+
 impl Entry {
     #[inline]
     pub fn new(key: &[u8], payload: Payload, deadline: Option<Millis>) -> Self {
-        let (form, text, capacity) = match payload {
-            Payload::Text(text) => (0, text, text.len()),
-            Payload::GrowingText(text, capacity) => (WIDE, text, capacity.max(text.len())),
-            Payload::Value(_) => (OBJECT, &[][..], 0),
-            Payload::Placeholder(note) => (PLACEHOLDER, note, note.len()),
+        let (form, text, capacity) = match &payload {
+            Payload::Text(text) => (0, *text, text.len()),
+            Payload::GrowingText(text, capacity) => (WIDE, *text, text.len().max(*capacity)),
+            Payload::SharedText(text) => (0, &text[..], text.len()),
+            Payload::Value(_) => (OBJECT, &[][..], size_of::<Value>()),
+            Payload::Placeholder(note) => (PLACEHOLDER, *note, note.len()),
         };
+        if capacity >= LEAST_SHARED_BYTES && form != PLACEHOLDER {
+            let text = match payload {
+                Payload::SharedText(text) => text,
+                _ => SharedText::copy_of(text, capacity),
+            };
+            return Self::sharing(key, text, deadline);
+        }
+        // SAFETY: the payload is written at once, and fits `capacity`. A `Value` needs no alignment.
+        unsafe {
+            let (entry, start) = Self::allocate(key, form, text.len(), capacity, deadline);
+            ptr::copy_nonoverlapping(text.as_ptr(), start, text.len());
+            if let Payload::Value(value) = payload {
+                start.cast::<Value>().write(value);
+            }
+            entry
+        }
+    }
+
+    #[inline(never)]
+    fn sharing(key: &[u8], text: SharedText, deadline: Option<Millis>) -> Self {
+        // SAFETY: rounding the allocation up to `ALIGN` makes room for the handle at an aligned
+        // place, and it is written there at once.
+        unsafe {
+            let (mut entry, _) = Self::allocate(key, WIDE, 0, size_of::<SharedText>(), deadline);
+            entry.sizes_mut().expect("a wide entry").capacity = SHARED;
+            entry.shared_pointer().expect("just marked").write(text);
+            entry
+        }
+    }
+
+    /// An entry with `capacity` bytes for its payload, and where they start.
+    ///
+    /// # Safety
+    /// The caller must write the payload that `form` and `text_len` promise before any other use.
+    #[inline(always)]
+    unsafe fn allocate(
+        key: &[u8],
+        form: u8,
+        text_len: usize,
+        capacity: usize,
+        deadline: Option<Millis>,
+    ) -> (Self, *mut u8) {
         let narrow =
             narrow_deadline(deadline).filter(|_| form != WIDE && (key.len() | capacity) < 256);
         let head = Head {
@@ -100,12 +158,12 @@ impl Entry {
             flags: form | if narrow.is_some() { 0 } else { WIDE },
             mark: 0,
             key_len: key.len() as u8,
-            text_len: text.len() as u8,
+            text_len: text_len as u8,
         };
         let sizes = narrow.is_none().then(|| Sizes {
             key_len: wide_len(key.len()),
             deadline: deadline.unwrap_or(WIDE_NEVER),
-            text_len: wide_len(text.len()),
+            text_len: wide_len(text_len),
             capacity: wide_len(capacity),
         });
         let body = if narrow.is_some() {
@@ -114,16 +172,8 @@ impl Entry {
             WIDE_BODY
         };
         let key_end = body + key.len();
-        let layout = layout(
-            key_end
-                + if form == OBJECT {
-                    size_of::<Value>()
-                } else {
-                    capacity
-                },
-        );
-        // SAFETY: the size is not zero, and it covers the head, the sizes of a wide entry, the key and
-        // the payload. A `Value` needs no alignment.
+        let layout = layout(key_end + capacity);
+        // SAFETY: the size is not zero, and it covers the head, the sizes of a wide entry and the key.
         unsafe {
             let Some(start) = NonNull::new(alloc::alloc(layout)) else {
                 alloc::handle_alloc_error(layout)
@@ -133,13 +183,7 @@ impl Entry {
                 start.add(NARROW_BODY).cast().write(sizes);
             }
             ptr::copy_nonoverlapping(key.as_ptr(), start.add(body).as_ptr(), key.len());
-            match payload {
-                Payload::Value(value) => start.add(key_end).cast().write(value),
-                _ => {
-                    ptr::copy_nonoverlapping(text.as_ptr(), start.add(key_end).as_ptr(), text.len())
-                }
-            }
-            Self(start.cast())
+            (Self(start.cast()), start.add(key_end).as_ptr())
         }
     }
 
@@ -199,17 +243,13 @@ impl Entry {
     #[inline(always)]
     fn layout(&self) -> Layout {
         let (_, key_end, text_len) = self.extent();
-        let capacity = self
-            .sizes()
-            .map_or(text_len, |sizes| sizes.capacity as usize);
-        layout(
-            key_end
-                + if self.has(OBJECT) {
-                    size_of::<Value>()
-                } else {
-                    capacity
-                },
-        )
+        let capacity = match self.sizes().map(|sizes| sizes.capacity) {
+            Some(SHARED) => size_of::<SharedText>(),
+            Some(capacity) => capacity as usize,
+            None if self.has(OBJECT) => size_of::<Value>(),
+            None => text_len,
+        };
+        layout(key_end + capacity)
     }
 
     #[inline(always)]
@@ -238,15 +278,44 @@ impl Entry {
     /// The text of a string, or a placeholder's note; empty for a collection.
     #[inline(always)]
     pub fn text(&self) -> &[u8] {
+        if let Some(text) = self.shared_text() {
+            return text;
+        }
         let (_, start, len) = self.extent();
         // SAFETY: the first `len` bytes of the payload are always initialised.
         unsafe { slice::from_raw_parts(self.at(start), len) }
     }
 
+    /// The text of a string that `try_resize` has just made this entry's alone.
     pub fn text_mut(&mut self) -> &mut [u8] {
+        if self.shared_text().is_some() {
+            return self
+                .shared_text_mut()
+                .and_then(SharedText::get_mut)
+                .expect("no clone");
+        }
         let (_, start, len) = self.extent();
         // SAFETY: as in `text`, and `&mut self` makes the access exclusive.
         unsafe { slice::from_raw_parts_mut(self.at(start), len) }
+    }
+
+    #[inline(always)]
+    fn shared_pointer(&self) -> Option<*mut SharedText> {
+        let is_shared = self.sizes().is_some_and(|sizes| sizes.capacity == SHARED);
+        is_shared.then(|| self.at(self.extent().1.next_multiple_of(ALIGN)).cast())
+    }
+
+    /// The handle of a long text.
+    #[inline(always)]
+    pub fn shared_text(&self) -> Option<&SharedText> {
+        // SAFETY: `sharing` wrote a handle there.
+        self.shared_pointer().map(|text| unsafe { &*text })
+    }
+
+    #[inline(always)]
+    fn shared_text_mut(&mut self) -> Option<&mut SharedText> {
+        // SAFETY: as in `shared_text`, and `&mut self` makes the access exclusive.
+        self.shared_pointer().map(|text| unsafe { &mut *text })
     }
 
     #[inline]
@@ -266,18 +335,19 @@ impl Entry {
         self.value_pointer().map(|value| unsafe { &mut *value })
     }
 
-    /// The collection, or the entry back if it holds none.
-    pub fn into_value(self) -> Result<Value, Self> {
-        let Some(pointer) = self.value_pointer() else {
-            return Err(self);
-        };
-        let entry = ManuallyDrop::new(self);
-        // SAFETY: the value is moved out once, and the allocation is freed without dropping it.
-        unsafe {
-            let value = pointer.read();
-            alloc::dealloc(entry.at(0), entry.layout());
-            Ok(value)
+    /// Its value. A collection or a long text is moved, not copied.
+    pub fn into_stored(mut self) -> Stored {
+        if let Some(value) = self.value_mut() {
+            return Stored::Value(mem::replace(value, List::default().into()));
         }
+        Stored::Text(self.to_shared_text())
+    }
+
+    /// Its text, which is copied only if it is short.
+    pub fn to_shared_text(&self) -> SharedText {
+        self.shared_text()
+            .cloned()
+            .unwrap_or_else(|| self.text().to_vec().into())
     }
 
     #[inline]
@@ -285,7 +355,7 @@ impl Entry {
         self.has(PLACEHOLDER)
     }
 
-    /// Sets the text's length if the allocation suits it. New bytes are the caller's to write.
+    /// Sets the length of a text that is not shared, if the allocation suits it. New bytes are the caller's to write.
     #[inline(always)]
     fn try_set_len(&mut self, len: usize) -> bool {
         if self.has(OBJECT | PLACEHOLDER) {
@@ -293,8 +363,7 @@ impl Entry {
         }
         let (_, key_end, old_len) = self.extent();
         if let Some(sizes) = self.sizes_mut() {
-            let capacity = sizes.capacity as usize;
-            let suits = len <= capacity && (len >= old_len || len >= capacity - capacity / 8);
+            let suits = suits(sizes.capacity as usize, old_len, len);
             if suits {
                 sizes.text_len = len as u32;
             }
@@ -312,6 +381,13 @@ impl Entry {
     /// Replaces a string in place, if the allocation suits the new one.
     #[inline(always)]
     pub fn try_overwrite(&mut self, text: &[u8]) -> bool {
+        if let Some(shared) = self.shared_text_mut() {
+            let suits = shared.try_resize(text.len());
+            if suits {
+                self.text_mut().copy_from_slice(text);
+            }
+            return suits;
+        }
         let suits = self.try_set_len(text.len());
         if suits {
             // SAFETY: `try_set_len` found room for this length after the key.
@@ -324,6 +400,9 @@ impl Entry {
 
     /// Cuts a string, or extends it with zeros, if the allocation suits the new length.
     pub fn try_resize(&mut self, len: usize) -> bool {
+        if let Some(shared) = self.shared_text_mut() {
+            return shared.try_resize(len);
+        }
         let (_, start, old_len) = self.extent();
         let suits = self.try_set_len(len);
         if suits && len > old_len {
@@ -425,21 +504,24 @@ impl Entry {
         self.head_mut().mark = mark;
     }
 
-    /// The size of its one allocation, rounded as allocators round: four sizes to a doubling.
-    #[inline(always)]
-    pub fn own_bytes(&self) -> usize {
-        let size = self.layout().size();
-        let step = (1usize << size.ilog2() >> 2).clamp(16, 4096);
-        (size + step - 1) & !(step - 1)
+    /// The address and size of the allocation that holds its text, or else its key.
+    #[inline]
+    pub fn main_allocation(&self) -> (usize, usize) {
+        let own = || (self.at(0).addr(), self.layout().size());
+        let (address, size) = self.shared_text().map_or_else(own, SharedText::allocation);
+        (address, rounded(size))
     }
 
-    /// The memory that the entry takes, with a collection's elements.
+    /// The memory that the entry takes, with a long text or a collection's elements.
     #[inline(always)]
     pub fn bytes(&self) -> usize {
-        match self.value() {
-            Some(value) => self.own_bytes() + value.heap_bytes(),
-            None => self.own_bytes(),
-        }
+        const HANDLE_BYTES: usize = 48;
+        let outside = match (self.value(), self.shared_text()) {
+            (Some(value), _) => value.heap_bytes(),
+            (_, Some(text)) => HANDLE_BYTES + rounded(text.allocation().1),
+            _ => 0,
+        };
+        rounded(self.layout().size()) + outside
     }
 
     /// Fetches the head and the bytes after it without waiting for them.
@@ -458,10 +540,12 @@ impl Entry {
 impl Drop for Entry {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the value is dropped once, and the layout is the one that `new` allocated.
+        // SAFETY: the payload is dropped once, and the layout is the one that it was allocated with.
         unsafe {
             if let Some(value) = self.value_pointer() {
                 value.drop_in_place();
+            } else if let Some(text) = self.shared_pointer() {
+                text.drop_in_place();
             }
             alloc::dealloc(self.at(0), self.layout());
         }

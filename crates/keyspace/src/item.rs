@@ -1,9 +1,9 @@
 //! What a lookup shows of a live key.
 
-use crate::Millis;
 use crate::entry::Entry;
 use crate::eviction::UsageClock;
 use crate::value::{Collection, Kind, Value};
+use crate::{Millis, SharedText};
 
 /// The key holds another type than the command works on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Content<'a> {
 #[derive(Clone)]
 pub enum Stored {
     /// A string.
-    Text(Vec<u8>),
+    Text(SharedText),
     /// A collection.
     Value(Value),
 }
@@ -86,6 +86,12 @@ impl<'a> Item<'a> {
         }
     }
 
+    /// Its value, if that is a string long enough to be shared: about 8 KiB.
+    #[inline]
+    pub fn shared_text(&self) -> Option<&'a SharedText> {
+        self.entry.shared_text()
+    }
+
     /// Its value as a collection of one type.
     #[inline]
     pub fn collection<T: Collection>(&self) -> Result<&'a T, WrongType> {
@@ -95,7 +101,7 @@ impl<'a> Item<'a> {
     /// A copy of its value.
     pub fn to_stored(&self) -> Stored {
         match self.content() {
-            Content::Text(text) => Stored::Text(text.to_vec()),
+            Content::Text(_) => Stored::Text(self.entry.to_shared_text()),
             Content::Value(value) => Stored::Value(value.clone()),
         }
     }

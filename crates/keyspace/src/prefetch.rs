@@ -28,10 +28,6 @@ impl Address {
         Self(pointer.addr())
     }
 
-    pub fn get(self) -> usize {
-        self.0
-    }
-
     #[inline]
     pub fn fetch_bucket(self) {
         self.fetch_at(0);

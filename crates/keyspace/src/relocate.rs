@@ -32,9 +32,8 @@ impl Keyspace {
                 let usual_bytes = stripe.databases[db].entry_bytes / table.len();
                 let count = STEP_ENTRIES.min(STEP_BYTES / usual_bytes.max(1));
                 next = table.scan(from, count, self.hasher(), |slot, entry| {
-                    if entry.bytes() <= STEP_BYTES
-                        && must_move(entry.address().get(), entry.own_bytes())
-                    {
+                    let (address, bytes) = entry.main_allocation();
+                    if entry.bytes() <= STEP_BYTES && must_move(address, bytes) {
                         picked.push(slot);
                     }
                 });

@@ -124,6 +124,37 @@ fn random_operations_agree_with_a_plain_map() {
 }
 
 #[test]
+fn a_long_text_is_shared_until_it_is_changed() {
+    let (keyspace, _) = keyspace(None);
+    let request = std::sync::Arc::new([&b"head"[..], &[7; 20_000], b"tail"].concat());
+    for key in (1..=8).map(|len| vec![b'k'; len]) {
+        let mut view = keyspace.lock(Stripes::ALL, 0);
+        view.offer(request.clone());
+        view.set_text(&key, &request[4..20_004], Ttl::Until(START + 5));
+        let handle = view.get(&key).unwrap().shared_text().unwrap().clone();
+        assert_eq!(handle.as_ptr(), request[4..].as_ptr());
+
+        view.resize_text(&key, 20_002).unwrap()[0] = 1;
+        assert_eq!(*handle, [7; 20_000]);
+        let (stored, deadline) = view.take(&key).unwrap();
+        view.insert(b"moved", stored, deadline);
+        let moved = view.get(b"moved").unwrap();
+        assert_eq!(
+            moved.text().unwrap(),
+            [&[1][..], &[7; 19_999], &[0, 0]].concat()
+        );
+        assert_eq!(moved.deadline(), Some(START + 5));
+        for len in [29_000, 9000, 100, 8192] {
+            view.set_text(b"moved", &vec![3; len], Ttl::Keep);
+            assert_eq!(view.text(b"moved").unwrap().unwrap(), vec![3; len]);
+        }
+        drop(view);
+        validate(&keyspace);
+    }
+    assert_eq!(std::sync::Arc::strong_count(&request), 1);
+}
+
+#[test]
 fn a_key_lives_through_its_deadline_millisecond() {
     let (keyspace, clock) = keyspace(None);
     set(&keyspace, b"k", b"v", Ttl::Until(START + 5));

@@ -7,7 +7,7 @@
 //! use holdover_keyspace::{Content, Stored};
 //!
 //! let payload = holdover_rdb::dump(Content::Text(b"hello"));
-//! assert!(matches!(holdover_rdb::restore(&payload)?, Stored::Text(text) if text == b"hello"));
+//! assert!(matches!(holdover_rdb::restore(&payload)?, Stored::Text(text) if *text == *b"hello"));
 //! # Ok::<(), holdover_rdb::Error>(())
 //! ```
 

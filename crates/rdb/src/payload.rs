@@ -46,7 +46,7 @@ fn verify(payload: &[u8]) -> Result<(&[u8], Dialect)> {
 
 fn read(input: &mut Input, dialect: Dialect) -> Result<Stored> {
     match input.byte()? {
-        layout::STRING => Ok(Stored::Text(input.string()?.to_vec())),
+        layout::STRING => Ok(Stored::Text(input.string()?.to_vec().into())),
         kind => match decode::collection(input, kind, dialect)? {
             value if value.is_spent() => Err(Fault::Corrupt("a collection is empty")),
             value => Ok(Stored::Value(value)),

@@ -22,6 +22,7 @@
 mod batch;
 mod error;
 mod frame;
+mod grisu;
 mod number;
 mod reply;
 mod request;
@@ -31,6 +32,6 @@ pub use batch::{Batch, Request};
 pub use error::ProtocolError;
 pub use frame::{Frame, FrameScanner};
 pub use number::{DoubleText, format_double, parse_integer};
-pub use reply::{Mark, Protocol, Reply, encode_command};
+pub use reply::{Loan, Mark, Protocol, Reply, encode_command};
 pub use request::{MAX_BULK_BYTES, MAX_REQUEST_BYTES, RequestParser, peek_first_argument};
 pub use words::split_words;

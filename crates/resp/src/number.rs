@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use crate::grisu;
+
 /// Reads a decimal integer as strictly as Redis: no `+`, blanks, leading zeros or `-0`.
 #[inline]
 pub fn parse_integer(text: &[u8]) -> Option<i64> {
@@ -83,7 +85,7 @@ impl AsRef<[u8]> for DoubleText {
     }
 }
 
-/// Prints a double as Redis prints a score: the shortest text that reads back as the same value.
+/// Prints a double as Redis prints a score: a short text that reads back as the same value.
 pub fn format_double(value: f64) -> DoubleText {
     const LARGEST_PLAIN_INTEGER: f64 = (i64::MAX / 2) as f64;
     let mut text = DoubleText::default();
@@ -99,24 +101,8 @@ pub fn format_double(value: f64) -> DoubleText {
     } else if magnitude <= LARGEST_PLAIN_INTEGER && magnitude as i64 as f64 == magnitude {
         text.push_integer(magnitude as i64);
     } else {
-        let (digits, scale) = shortest_digits(magnitude);
+        let (digits, scale) = grisu::digits(magnitude);
         text.push_decimal(itoa::Buffer::new().format(digits).as_bytes(), scale);
     }
     text
-}
-
-/// A positive, finite value as digits × 10^scale, with no zero at the end of the digits.
-fn shortest_digits(value: f64) -> (u64, i32) {
-    let mut buffer = ryu::Buffer::new();
-    let text = buffer.format_finite(value);
-    let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let mut scale = exponent.parse().unwrap_or(0) - fraction.len() as i32;
-    let all = whole.bytes().chain(fraction.bytes());
-    let mut digits = all.fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
-    while digits.is_multiple_of(10) {
-        digits /= 10;
-        scale += 1;
-    }
-    (digits, scale)
 }

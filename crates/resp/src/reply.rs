@@ -1,5 +1,7 @@
 //! Writing replies and commands.
 
+use bytes::Bytes;
+
 use crate::format_double;
 
 /// The version of the protocol that a client chose with `HELLO`.
@@ -16,11 +18,23 @@ pub enum Protocol {
 #[derive(Debug, Clone, Copy)]
 pub struct Mark(usize);
 
+/// A long string that belongs among a [`Reply`]'s bytes, but was not copied there.
+#[derive(Debug, Clone)]
+pub struct Loan {
+    /// How many of those bytes come before it.
+    pub offset: usize,
+    /// The string.
+    pub text: Bytes,
+}
+
 /// A buffer of encoded replies. RESP3 types are written in their RESP2 form where need be.
 #[derive(Debug, Clone, Default)]
 pub struct Reply {
     bytes: Vec<u8>,
     protocol: Protocol,
+    takes_loans: bool,
+    loans: Vec<Loan>,
+    loaned_bytes: usize,
 }
 
 impl Reply {
@@ -29,6 +43,9 @@ impl Reply {
         Self {
             bytes: Vec::new(),
             protocol,
+            takes_loans: false,
+            loans: Vec::new(),
+            loaned_bytes: 0,
         }
     }
 
@@ -68,6 +85,35 @@ impl Reply {
     #[inline(always)]
     pub fn bulk(&mut self, text: &[u8]) {
         write_bulk(&mut self.bytes, text);
+    }
+
+    /// A long string that is cheap to clone, and becomes a [`Loan`] while those are taken.
+    #[inline(never)]
+    pub fn shared_bulk(&mut self, text: &(impl AsRef<[u8]> + Clone + Send + 'static)) {
+        if !self.takes_loans {
+            return self.bulk(text.as_ref());
+        }
+        let text = Bytes::from_owner(text.clone());
+        write_header(&mut self.bytes, b'$', text.len());
+        self.loaned_bytes += text.len();
+        let offset = self.bytes.len();
+        self.loans.push(Loan { offset, text });
+        self.raw(b"\r\n");
+    }
+
+    /// Starts or stops taking loans. What is written meanwhile may be taken back, but must not be
+    /// read or moved, and must be sent together with [`take_loans`](Self::take_loans).
+    #[inline]
+    pub fn allow_loans(&mut self, takes_loans: bool) {
+        self.takes_loans = takes_loans;
+    }
+
+    /// Moves the loans, in order, to the end of `loans`.
+    #[inline]
+    pub fn take_loans(&mut self, loans: &mut Vec<Loan>) {
+        if std::mem::take(&mut self.loaned_bytes) > 0 {
+            loans.append(&mut self.loans);
+        }
     }
 
     /// A string, or null.
@@ -202,6 +248,12 @@ impl Reply {
         self.protocol = protocol;
     }
 
+    /// The number of bytes that are to be sent, loans included.
+    #[inline]
+    pub fn len_with_loans(&self) -> usize {
+        self.bytes.len() + self.loaned_bytes
+    }
+
     /// The number of bytes written.
     #[inline]
     pub fn len(&self) -> usize {
@@ -218,12 +270,15 @@ impl Reply {
     #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.bytes.truncate(len);
+        while let Some(loan) = self.loans.pop_if(|loan| loan.offset > len) {
+            self.loaned_bytes -= loan.text.len();
+        }
     }
 
     /// Takes back everything and keeps the allocation.
     #[inline]
     pub fn clear(&mut self) {
-        self.bytes.clear();
+        self.truncate(0);
     }
 
     /// The bytes written.

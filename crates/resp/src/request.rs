@@ -182,6 +182,16 @@ impl RequestParser {
         }
     }
 
+    /// How long `input` will be once the argument that it ends in has arrived. `input` is what the
+    /// last call to [`parse`](Self::parse) could not finish.
+    pub fn awaited_len(&self, input: &[u8]) -> Option<usize> {
+        let argument = input
+            .get(self.checked_bytes..)
+            .filter(|_| self.missing_args > 0)?;
+        let (len, rest) = LENGTH.read(argument, true).ok()?;
+        Some(input.len() - rest.len() + len + 2)
+    }
+
     /// Succeeds once no request is known to be unfinished.
     #[inline]
     fn resume(&mut self, input: &[u8], authenticated: bool) -> Result<(), Stop> {

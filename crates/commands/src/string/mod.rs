@@ -92,16 +92,24 @@ fn get(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
 /// Replies with the string or with null, and says whether there was one.
 #[inline(always)]
 fn reply_with_text(ctx: &mut Context, key: &[u8]) -> Result<bool, Error> {
-    let text = ctx.view.text(key)?;
-    ctx.reply.bulk_or_null(text);
-    Ok(text.is_some())
+    let Some(item) = ctx.view.get(key) else {
+        ctx.reply.null();
+        return Ok(false);
+    };
+    match item.shared_text() {
+        Some(text) => ctx.reply.shared_bulk(text),
+        None => ctx.reply.bulk(item.text()?),
+    }
+    Ok(true)
 }
 
 fn mget(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     ctx.view.prefetch(args[1..].iter().copied());
     ctx.reply.array(args.len() - 1);
     for key in &args[1..] {
-        ctx.reply.bulk_or_null(ctx.view.text(key).unwrap_or(None));
+        if reply_with_text(ctx, key).is_err() {
+            ctx.reply.null();
+        }
     }
     Ok(())
 }

@@ -50,6 +50,9 @@ impl Session {
                 .keyspace
                 .lock(command.stripes(&engine.keyspace, args), self.db),
         };
+        if let Some(buffer) = &self.offered_input {
+            view.offer(buffer.clone());
+        }
         // Under the lock, so that a write's invalidation precedes any reply that shows the write.
         if !self.holds_mail {
             self.client.collect_mail(&mut self.reply);
@@ -72,7 +75,10 @@ impl Session {
             }
             outcome
         } else {
-            host.run(&mut view, &mut self.reply, &mut self.effects, command, args)
+            self.reply.allow_loans(self.lends_values);
+            let outcome = host.run(&mut view, &mut self.reply, &mut self.effects, command, args);
+            self.reply.allow_loans(false);
+            outcome
         };
         host.finish(&mut view, &mut self.effects);
         self.has_written |= host.has_written;

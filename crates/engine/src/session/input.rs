@@ -1,6 +1,6 @@
 //! From input to requests: parse a batch, prefetch its keys, serve each, and time a few.
 
-use std::{ops::ControlFlow, time::Instant};
+use std::{ops::ControlFlow, sync::Arc, time::Instant};
 
 use holdover_keyspace::KeyHash;
 use holdover_resp::Batch;
@@ -60,6 +60,17 @@ impl Session {
         self.relay.freshness.end_input(consumed);
         self.end_turn();
         consumed
+    }
+
+    /// How long the input that was left over will be once the argument that it ends in has arrived.
+    pub fn awaited_len(&self, input: &[u8]) -> Option<usize> {
+        self.parser.awaited_len(input)
+    }
+
+    /// Names the buffer that the input is in, until `None` is given. A string that nearly fills
+    /// it is stored without being copied, and its key then shares the buffer.
+    pub fn offer_input(&mut self, buffer: Option<Arc<Vec<u8>>>) {
+        self.offered_input = buffer;
     }
 
     /// Breaks with the end of the last request served, if it could not serve them all.

@@ -16,7 +16,7 @@ use std::{sync::Arc, task::Waker};
 
 use holdover_commands::{Effects, Error};
 use holdover_keyspace::Millis;
-use holdover_resp::{Protocol, Reply, RequestParser};
+use holdover_resp::{Loan, Protocol, Reply, RequestParser};
 
 use self::{
     blocking::Wait,
@@ -63,6 +63,10 @@ pub struct Session {
     settings_version: u64,
     parser: RequestParser,
     pub(crate) reply: Reply,
+    /// Whether the driver sends long strings from where they are stored.
+    pub(crate) lends_values: bool,
+    /// The buffer that holds the present input, if a key may keep it.
+    offered_input: Option<Arc<Vec<u8>>>,
     pub(crate) effects: Effects,
     pub(crate) db: usize,
     pub(crate) is_authenticated: bool,
@@ -102,6 +106,8 @@ impl Session {
         let mut session = Self {
             parser: RequestParser::new(),
             reply: Reply::new(Protocol::Resp2),
+            lends_values: false,
+            offered_input: None,
             effects: Effects::default(),
             db: 0,
             is_authenticated: false,
@@ -197,7 +203,20 @@ impl Session {
     /// How many bytes of output there are to take.
     #[inline]
     pub fn output_len(&self) -> usize {
-        self.reply.len()
+        self.reply.len_with_loans()
+    }
+
+    /// Leaves long strings out of the output from now on. The driver must fetch them with
+    /// [`take_loans`](Self::take_loans) whenever it takes the output.
+    pub fn lend_values(&mut self) {
+        self.lends_values = true;
+    }
+
+    /// Adds the strings that belong within the output so far to `loans`.
+    #[inline]
+    pub fn take_loans(&mut self, loans: &mut Vec<Loan>) {
+        self.tally.bytes_out += (self.output_len() - self.reply.len()) as u64;
+        self.reply.take_loans(loans);
     }
 
     /// Exchanges the output so far for `empty`. Call [`Engine::commit`] before sending it.
@@ -214,7 +233,7 @@ impl Session {
     /// Whether input would be looked at now. It is not while a command blocks or output piles up.
     #[inline]
     pub fn wants_input(&self) -> bool {
-        self.reply.len() < OUTPUT_PAUSE_BYTES
+        self.output_len() < OUTPUT_PAUSE_BYTES
             && self.wait.is_none()
             && self.rerun.is_none()
             && !self.is_closing()
@@ -308,7 +327,7 @@ impl Session {
         if self.engine.sidecar.is_some() {
             self.end_relay_turn();
         }
-        if self.reply.len() < OUTPUT_PAUSE_BYTES {
+        if self.output_len() < OUTPUT_PAUSE_BYTES {
             self.collect_mail();
         }
         self.enforce_output_limit();
@@ -320,9 +339,9 @@ impl Session {
         let limit = &self.settings.output_limits.normal;
         if self
             .output_gauge
-            .is_exceeded(limit, self.reply.len(), &self.engine.clock)
+            .is_exceeded(limit, self.reply.len_with_loans(), &self.engine.clock)
         {
-            *self.reply.buffer_mut() = Vec::new();
+            self.reply = Reply::new(self.reply.protocol());
             self.client.kill_as_slow();
         }
     }

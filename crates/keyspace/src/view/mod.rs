@@ -6,6 +6,7 @@ mod whole;
 mod write;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 use smallvec::SmallVec;
@@ -58,6 +59,8 @@ struct Aside {
     notices: Vec<Notice>,
     /// A replica's hashes without the expired fields that it may not remove yet.
     pruned: Vec<Entry>,
+    /// The buffer that the command came in, which a key may keep.
+    offered: Option<Arc<Vec<u8>>>,
 }
 
 const NOT_READ: Millis = Millis::MIN;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Cause, OWN, Spot, View};
@@ -9,7 +10,7 @@ use crate::entry::{Entry, Payload};
 use crate::item::{Stored, WrongType};
 use crate::stripe::Before;
 use crate::value::{Collection, Value};
-use crate::{KeyHash, Millis};
+use crate::{KeyHash, Millis, SharedText};
 
 /// What a write does to a key's deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,9 +113,32 @@ impl<'k> View<'k> {
             .deadline()
     }
 
+    /// Lets [`set_text`](Self::set_text) keep `buffer`, in place of copying a text that nearly fills it.
+    #[cold]
+    pub fn offer(&mut self, buffer: Arc<Vec<u8>>) {
+        self.aside.get_or_insert_default().offered = Some(buffer);
+    }
+
+    #[cold]
+    fn set_offered_text(&mut self, key: &[u8], text: &[u8], ttl: Ttl) -> Option<bool> {
+        let text = SharedText::within(self.aside.as_ref()?.offered.as_ref()?, text)?;
+        let hash = self.keyspace.hash(key);
+        let spot = self.locate(hash, key);
+        let deadline = ttl.applied_to(self.deadline_at(spot));
+        Some(
+            self.store(hash, spot, key, Payload::SharedText(text), deadline)
+                .1,
+        )
+    }
+
     /// Makes a key a string, whatever it was. True if it existed.
     #[inline]
     pub fn set_text(&mut self, key: &[u8], text: &[u8], ttl: Ttl) -> bool {
+        if self.aside.is_some()
+            && let Some(existed) = self.set_offered_text(key, text, ttl)
+        {
+            return existed;
+        }
         let hash = self.keyspace.hash(key);
         let spot = self.locate(hash, key);
         let overwrite = |entry: &mut Entry| {
@@ -182,17 +206,13 @@ impl<'k> View<'k> {
 
     /// Gives a key this value and deadline, whatever it was. True if it existed.
     pub fn insert(&mut self, key: &[u8], value: Stored, deadline: Option<Millis>) -> bool {
-        match value {
-            Stored::Text(text) => {
-                self.set_text(key, &text, deadline.map_or(Ttl::Never, Ttl::Until))
-            }
-            Stored::Value(value) => {
-                let hash = self.keyspace.hash(key);
-                let spot = self.locate(hash, key);
-                self.store(hash, spot, key, Payload::Value(value), deadline)
-                    .1
-            }
-        }
+        let payload = match value {
+            Stored::Text(text) => Payload::SharedText(text),
+            Stored::Value(value) => Payload::Value(value),
+        };
+        let hash = self.keyspace.hash(key);
+        let spot = self.locate(hash, key);
+        self.store(hash, spot, key, payload, deadline).1
     }
 
     pub(super) fn take_entry(&mut self, spot: Spot) -> Entry {
@@ -207,12 +227,7 @@ impl<'k> View<'k> {
         let spot = self.locate_value(key)?;
         let entry = self.take_entry(spot);
         let deadline = entry.deadline();
-        Some((
-            entry
-                .into_value()
-                .map_or_else(|entry| Stored::Text(entry.text().to_vec()), Stored::Value),
-            deadline,
-        ))
+        Some((entry.into_stored(), deadline))
     }
 
     /// Removes a key. True if it existed.

@@ -28,11 +28,21 @@ fn doubles_print_as_redis_prints_scores() {
         ["1", "-2.5", "1.25", "1.234567", "1.2345678912"]
             .map(|digits| format!("{digits}e{exponent}"))
     });
-    for text in grid.chain(edges) {
-        client.call(&["ZADD", "scores", &text, &text]);
+    let mut random = fastrand::Rng::with_seed(2);
+    let any = (0..10_000).map(|turn| match turn % 4 {
+        0 => f64::from_bits(random.u64(..f64::INFINITY.to_bits())),
+        1 => 2f64.powi(random.i32(-1022..1024)),
+        2 => random.f64() * 10f64.powi(random.i32(-8..25)),
+        _ => f64::from(random.u32(..1000)) * 10f64.powi(random.i32(-30..40)),
+    });
+    let texts = grid
+        .chain(edges)
+        .chain(any.map(|value| format!("{value:e}")));
+    for (member, text) in texts.enumerate() {
+        let theirs = client.call(&["ZINCRBY", "scores", &text, &member.to_string()]);
         let ours = format_double(text.parse().unwrap());
         let ours = str::from_utf8(&ours).unwrap();
-        assert_eq!(client.call(&["ZSCORE", "scores", &text]), ours, "{text}");
+        assert_eq!(theirs, ours, "{text}");
     }
 }
 

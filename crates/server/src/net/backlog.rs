@@ -1,10 +1,25 @@
 //! Input that a session has not taken yet.
 
+use std::sync::Arc;
+
+/// A request this long is received straight into a buffer of its own, which a key may keep.
+pub const LONG_BYTES: usize = 32 << 10;
+/// Room for the options that follow a long argument.
+const SLACK_BYTES: usize = 128;
+/// A buffer is at most this many times as large as what has arrived, whatever length is declared.
+const MOST_GROWTH: usize = 64;
+
 /// A queue of bytes that reads as one slice. Most connections never put anything in it.
 #[derive(Default)]
 pub struct Backlog {
     bytes: Vec<u8>,
     start: usize,
+}
+
+impl From<Vec<u8>> for Backlog {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, start: 0 }
+    }
 }
 
 impl Backlog {
@@ -28,12 +43,48 @@ impl Backlog {
         self.bytes.extend_from_slice(bytes);
     }
 
-    pub fn consume(&mut self, count: usize) {
+    fn consume(&mut self, count: usize) {
         self.start += count;
         if self.start == self.bytes.len() {
             self.start = 0;
             self.bytes.clear();
         }
+    }
+
+    /// Consumes as many bytes as `run` says. It is shown them, and the buffer if that is long.
+    pub fn run(&mut self, run: impl FnOnce(&[u8], Option<&Arc<Vec<u8>>>) -> usize) {
+        if self.len() < LONG_BYTES {
+            let count = run(self.as_slice(), None);
+            return self.consume(count);
+        }
+        let buffer = Arc::new(std::mem::take(&mut self.bytes));
+        let count = run(&buffer[self.start..], Some(&buffer));
+        match Arc::try_unwrap(buffer) {
+            Ok(bytes) => {
+                self.bytes = bytes;
+                self.consume(count);
+            }
+            Err(kept) => self.bytes = kept[std::mem::take(&mut self.start) + count..].to_vec(),
+        }
+    }
+
+    /// Gives up all its bytes, in a buffer with room to grow toward `len`.
+    pub fn take_growing_to(&mut self, len: usize) -> Vec<u8> {
+        let has_room = self.start == 0 && self.bytes.capacity() >= len.min(self.len() + LONG_BYTES);
+        // No key would keep such a buffer, and it is early enough to leave it cheaply.
+        let is_too_large = self.bytes.capacity() > len + len / 8 && self.len() < len / 3;
+        if has_room && !is_too_large {
+            return std::mem::take(&mut self.bytes);
+        }
+        let mut capacity = len + SLACK_BYTES;
+        while capacity > self.len() * MOST_GROWTH {
+            capacity /= 16;
+        }
+        // At least doubling, so that a request of many long arguments is not copied for each.
+        let mut bytes = Vec::with_capacity(capacity.max(self.len() * 2));
+        bytes.extend_from_slice(self.as_slice());
+        *self = Self::default();
+        bytes
     }
 
     /// Gives back the memory, if it is empty.

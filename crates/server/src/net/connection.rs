@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use holdover_engine::Session;
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, LONG_BYTES};
 use super::buffers::Buffers;
-use super::driver::{Driver, Event, Token};
+use super::driver::{Driver, Event, Output, Token};
 use super::mailbox::Alarm;
 use super::tls::Tls;
 
@@ -41,7 +41,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(session: Session, alarm: Arc<Alarm>, tls: Option<Box<Tls>>) -> Self {
+    pub fn new(mut session: Session, alarm: Arc<Alarm>, tls: Option<Box<Tls>>) -> Self {
+        if tls.is_none() {
+            session.lend_values();
+        }
         Self {
             session,
             alarm,
@@ -60,11 +63,15 @@ impl Connection {
     #[inline]
     pub fn handle(&mut self, event: Event, buffers: &mut Buffers) {
         match event {
-            Event::Received(_) if self.has_ended => {}
+            Event::Received(_) | Event::Filled(_) if self.has_ended => {}
             Event::Received(records) if let Some(tls) = self.tls.take() => {
                 self.decrypt(tls, records, buffers)
             }
             Event::Received(bytes) => self.receive(bytes, buffers),
+            Event::Filled(buffer) => {
+                self.backlog = buffer.into();
+                self.run_backlog(buffers);
+            }
             Event::Sent(buffer) => {
                 self.is_sending = false;
                 buffers.give_back(buffer);
@@ -96,7 +103,11 @@ impl Connection {
         self.is_postponed = false;
         if !self.backlog.is_empty() {
             let mut backlog = std::mem::take(&mut self.backlog);
-            backlog.consume(self.run(backlog.as_slice(), buffers));
+            backlog.run(|input, buffer| {
+                self.session.offer_input(buffer.cloned());
+                self.run(input, buffers)
+            });
+            self.session.offer_input(None);
             self.backlog = backlog;
         }
     }
@@ -160,6 +171,9 @@ impl Connection {
         if self.is_broken || self.session.is_killed() || self.holds_too_much(input_limit) {
             return Next::Close;
         }
+        if !self.backlog.is_empty() {
+            self.receive_long_argument(driver, token);
+        }
         if self.is_sending {
             // Some clients write a whole pipeline before they read, so reading must go on.
             self.set_paused(driver, token, false);
@@ -169,7 +183,8 @@ impl Connection {
                 self.next()
             };
         }
-        let mut output = Vec::new();
+        let (mut output, mut loans) = (Vec::new(), Vec::new());
+        self.session.take_loans(&mut loans);
         self.session.swap_output(&mut output);
         self.has_buffer = false;
         self.is_postponed |= !output.is_empty() && !self.is_starved;
@@ -185,7 +200,7 @@ impl Connection {
         let sent = if output.is_empty() {
             Some(output)
         } else {
-            driver.send(token, output)
+            driver.send(token, Output::new(output, loans))
         };
         match sent {
             Some(_) if is_last => return Next::Close,
@@ -196,6 +211,19 @@ impl Connection {
             self.backlog.len() > PAUSE_BYTES && (self.is_postponed || self.session.owes_replies());
         self.set_paused(driver, token, lags);
         self.next()
+    }
+
+    /// If the input ends in a long argument, has the driver receive the rest straight behind it.
+    fn receive_long_argument(&mut self, driver: &mut impl Driver, token: Token) {
+        let awaits_input = self.is_starved && !self.is_postponed && !self.has_ended;
+        if awaits_input
+            && self.tls.is_none()
+            && self.session.is_authenticated()
+            && let Some(len) = self.session.awaited_len(self.backlog.as_slice())
+            && len >= LONG_BYTES.max(self.backlog.len() + 1)
+        {
+            driver.fill(token, self.backlog.take_growing_to(len));
+        }
     }
 
     fn next(&self) -> Next {

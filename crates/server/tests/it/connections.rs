@@ -55,6 +55,65 @@ fn a_large_value_goes_in_and_comes_out_whole() {
 }
 
 #[test]
+fn long_values_are_unharmed_by_writes_that_follow_them_in_a_pipeline() {
+    with_each_driver(&[], |server| {
+        let mut client = server.client();
+        for length in [8191, 8192, 20_000, 32 << 10, 100_000, 3_000_000] {
+            let [old, new] = ["ab", "cd"].map(|pair| pair.repeat(length)[..length].to_owned());
+            let edited = format!("X{}tail", &old[1..]);
+            let replies = client.pipeline(&[
+                &["SET", "k", &old, "EX", "100"][..],
+                &["GET", "k"],
+                &["COPY", "k", "copy", "REPLACE"],
+                &["SETRANGE", "k", "0", "X"],
+                &["APPEND", "k", "tail"],
+                &["GETEX", "k", "EX", "0"],
+                &["MGET", "k", "absent", "copy"],
+                &["MSET", "k", &new, "copy", &old],
+                &["RENAME", "k", "moved"],
+                &["GETDEL", "moved"],
+            ]);
+            assert!(
+                replies[1] == old.as_str() && replies[9] == new.as_str(),
+                "{length}"
+            );
+            assert!(replies[5].is_error("ERR invalid expire time"));
+            let both = replies[6].items();
+            assert!(
+                both[0] == edited.as_str() && both[2] == old.as_str(),
+                "{length}"
+            );
+
+            // Alone, a long request's buffer becomes the value, with the options still behind it.
+            assert_eq!(client.call(&["SET", "k", &old, "EX", "100"]), "OK");
+            assert_eq!(client.run("SETBIT k 1 1"), 1);
+            client.call(&["SETRANGE", "k", &(length + 4).to_string(), "!"]);
+            assert!(
+                client.run("GET k") == format!("{old}\0\0\0\0!").as_str(),
+                "{length}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_client_that_leaves_within_a_long_value_is_answered_up_to_it() {
+    let request = encoded(&["SET", "unfinished", &"x".repeat(1 << 20)]);
+    with_each_driver(&[], |server| {
+        let mut stream = TcpStream::connect(server.address()).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream
+            .write_all(&[b"PING\r\n", &request[..500_000]].concat())
+            .unwrap();
+        stream.shutdown(Shutdown::Write).unwrap();
+        let mut replies = String::new();
+        stream.read_to_string(&mut replies).unwrap();
+        assert_eq!(replies, "+PONG\r\n");
+        assert_eq!(server.client().run("EXISTS unfinished"), 0);
+    });
+}
+
+#[test]
 fn a_client_may_write_a_long_pipeline_and_close_its_half_before_it_reads() {
     let text = "x".repeat(4000);
     with_each_driver(&[], |server| {

@@ -10,9 +10,8 @@ pub const FAMILY: Family = Family {
         ("member", member),
         ("many", |rng| format!("m{}", rng.usize(..400))),
         ("score", |rng| (f64::from(rng.i32(-20..20)) / 4.0).to_string()),
-        // None needs 17 digits, where Redis may print the same double with another last digit.
         ("float", |rng| {
-            pick(rng, &["inf", "-inf", "+Infinity", "1e400", "1e-400", "0x1.8p1", ".5", "5.", "1e", "1e2", "-0.015625"])
+            pick(rng, &["inf", "-inf", "+Infinity", "1e400", "1e-400", "0x1.8p1", ".5", "5.", "1e", "1e2", "-0.015625", "0.1", "3.3333333333333335"])
         }),
         ("rank", |rng| (rng.i32(-300..300) >> rng.u32(..8)).to_string()),
         ("bound", |rng| match rng.u8(..8) {

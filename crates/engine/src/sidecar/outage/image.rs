@@ -23,7 +23,7 @@ impl Image<'_> {
 
     pub fn to_stored(&self) -> Option<Stored> {
         match self {
-            Self::Text(text) => Some(Stored::Text(text.to_vec())),
+            Self::Text(text) => Some(Stored::Text(text.to_vec().into())),
             Self::Dump(payload) => holdover_rdb::restore(payload).ok(),
         }
     }

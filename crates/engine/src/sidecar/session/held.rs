@@ -94,7 +94,9 @@ impl Session {
         let mut host = EngineHost::new(engine, Some(&self.client), &mut self.effects);
         host.tracks_reads = self.tracks_reads();
         view.trust(mark);
+        self.reply.allow_loans(self.lends_values);
         let outcome = host.run(&mut view, &mut self.reply, &mut self.effects, command, args);
+        self.reply.allow_loans(false);
         let was_held = view.all_were_trusted();
         host.finish(&mut view, &mut self.effects);
         drop(view);

@@ -254,7 +254,10 @@ impl Session {
             return serve(self);
         }
         let start = self.reply.len();
+        // The reply is about to be moved, which its loans would not be.
+        let lends_values = std::mem::take(&mut self.lends_values);
         let flow = serve(self);
+        self.lends_values = lends_values;
         if self.reply.len() > start {
             let place = self.relay.inbox.reserve(Some(self.reply.protocol()));
             place.post(false, |reply| reply.raw(&self.reply.as_bytes()[start..]));

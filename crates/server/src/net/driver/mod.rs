@@ -1,6 +1,7 @@
 //! The two ways to move bytes: io_uring's completions, or readiness through mio. Neither knows
 //! what the bytes mean.
 
+mod output;
 mod poll;
 #[cfg(target_os = "linux")]
 mod receive_buffers;
@@ -10,6 +11,7 @@ mod uring;
 use std::io;
 use std::time::Duration;
 
+pub use output::Output;
 pub use poll::Poll;
 use socket2::Socket;
 #[cfg(target_os = "linux")]
@@ -22,6 +24,8 @@ pub type Token = usize;
 pub enum Event<'a> {
     /// These bytes came, in a buffer that all sockets share.
     Received(&'a [u8]),
+    /// Bytes came, and were added to the buffer that was given to [`Driver::fill`].
+    Filled(Vec<u8>),
     /// The peer will send no more, but may still read.
     Ended,
     /// The system has taken all of this buffer.
@@ -47,9 +51,13 @@ pub trait Driver: Sized {
     /// Stops or resumes reading. What is already on its way still arrives.
     fn set_paused(&mut self, token: Token, paused: bool);
 
-    /// Sends all of `bytes`. The buffer comes back, at once or in [`Event::Sent`], and nothing
+    /// Has the next bytes added to `buffer`, which has room for some. It comes back in
+    /// [`Event::Filled`], unless the input ends first.
+    fn fill(&mut self, token: Token, buffer: Vec<u8>);
+
+    /// Sends all of `output`. Its buffer comes back, at once or in [`Event::Sent`], and nothing
     /// else may be sent on this socket until then.
-    fn send(&mut self, token: Token, bytes: Vec<u8>) -> Option<Vec<u8>>;
+    fn send(&mut self, token: Token, output: Output) -> Option<Vec<u8>>;
 
     /// Hangs up. No event follows.
     fn close(&mut self, token: Token);
@@ -62,27 +70,4 @@ pub trait Driver: Sized {
 
     /// Hands over what `wait` found.
     fn drain(&mut self, handle: impl FnMut(Token, Event));
-}
-
-/// A socket's one buffer on its way out.
-#[derive(Default)]
-struct Outgoing {
-    bytes: Vec<u8>,
-    sent: usize,
-}
-
-impl Outgoing {
-    fn new(bytes: Vec<u8>) -> Self {
-        Self { bytes, sent: 0 }
-    }
-
-    fn unsent(&self) -> &[u8] {
-        &self.bytes[self.sent..]
-    }
-
-    /// Gives the buffer back if these `count` bytes were its last.
-    fn advance(&mut self, count: usize) -> Option<Vec<u8>> {
-        self.sent += count;
-        (self.sent == self.bytes.len()).then(|| std::mem::take(self).bytes)
-    }
 }

@@ -1,4 +1,5 @@
 //! The portable driver: epoll or kqueue says what is ready, then one system call moves it.
+#![allow(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
@@ -11,7 +12,7 @@ use mio::unix::SourceFd;
 use slab::Slab;
 use socket2::Socket;
 
-use super::{Driver, Event, Outgoing, Token};
+use super::{Driver, Event, Output, Token};
 
 /// What one socket may deliver in one turn.
 const READ_BYTES: usize = 256 << 10;
@@ -32,7 +33,9 @@ pub struct Poll {
 
 struct Slot {
     socket: Socket,
-    outgoing: Outgoing,
+    outgoing: Output,
+    /// Where the next bytes go, if not to the shared buffer.
+    filling: Option<Vec<u8>>,
     is_ready: bool,
     is_readable: bool,
     is_paused: bool,
@@ -49,7 +52,13 @@ impl Slot {
 
     fn write(&mut self) -> io::Result<Option<Vec<u8>>> {
         loop {
-            match self.socket.send(self.outgoing.unsent()) {
+            let sent = match self.outgoing.as_one_piece() {
+                Some(bytes) => self.socket.send(bytes),
+                None => self
+                    .socket
+                    .send_vectored(&Vec::from_iter(self.outgoing.pieces())),
+            };
+            match sent {
                 Ok(count) if let Some(buffer) = self.outgoing.advance(count) => {
                     return Ok(Some(buffer));
                 }
@@ -61,6 +70,14 @@ impl Slot {
     }
 }
 
+/// Reads into the spare room of `buffer`, which need not be cleared first.
+fn append(socket: &Socket, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    let count = socket.recv(buffer.spare_capacity_mut())?;
+    // SAFETY: the system has written this many bytes of the spare room.
+    unsafe { buffer.set_len(buffer.len() + count) };
+    Ok(count)
+}
+
 impl Poll {
     /// Reads into the buffer from `start`, and writes what is unsent.
     fn serve(&mut self, token: Token, start: usize) {
@@ -69,11 +86,24 @@ impl Poll {
         };
         slot.is_ready = false;
         if !slot.is_paused && std::mem::take(&mut slot.is_readable) {
-            match slot.socket.read(&mut self.buffer[start..][..READ_BYTES]) {
+            let (room, read) = match &mut slot.filling {
+                Some(buffer) => (
+                    buffer.capacity() - buffer.len(),
+                    append(&slot.socket, buffer),
+                ),
+                None => (
+                    READ_BYTES,
+                    slot.socket.read(&mut self.buffer[start..][..READ_BYTES]),
+                ),
+            };
+            match read {
                 Ok(0) => self.other_events.push((token, Event::Ended)),
                 Ok(count) => {
-                    self.received.push((token, start..start + count));
-                    if count == READ_BYTES || slot.is_ending {
+                    match slot.filling.take() {
+                        Some(buffer) => self.other_events.push((token, Event::Filled(buffer))),
+                        None => self.received.push((token, start..start + count)),
+                    }
+                    if count == room || slot.is_ending {
                         slot.is_readable = true;
                         slot.make_ready(token, &mut self.ready);
                     }
@@ -82,7 +112,7 @@ impl Poll {
                 Err(_) => self.other_events.push((token, Event::Broken)),
             }
         }
-        if !slot.outgoing.unsent().is_empty()
+        if !slot.outgoing.is_sent()
             && let Some(outcome) = slot.write().transpose()
         {
             self.other_events
@@ -118,7 +148,8 @@ impl Driver for Poll {
         )?;
         self.slots.insert(Slot {
             socket,
-            outgoing: Outgoing::default(),
+            outgoing: Output::default(),
+            filling: None,
             is_ready: false,
             is_readable: false,
             is_paused: false,
@@ -133,9 +164,13 @@ impl Driver for Poll {
         slot.make_ready(token, &mut self.ready);
     }
 
-    fn send(&mut self, token: Token, bytes: Vec<u8>) -> Option<Vec<u8>> {
+    fn fill(&mut self, token: Token, buffer: Vec<u8>) {
+        self.slots[token].filling = Some(buffer);
+    }
+
+    fn send(&mut self, token: Token, output: Output) -> Option<Vec<u8>> {
         let slot = &mut self.slots[token];
-        slot.outgoing = Outgoing::new(bytes);
+        slot.outgoing = output;
         slot.write().unwrap_or_else(|_| {
             // The next turn meets the error again, and reports it.
             slot.make_ready(token, &mut self.ready);

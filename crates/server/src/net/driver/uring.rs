@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
+use std::ptr;
 use std::time::Duration;
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
@@ -14,14 +15,17 @@ use slab::Slab;
 use socket2::Socket;
 
 use super::receive_buffers::{self, ReceiveBuffers};
-use super::{Driver, Event, Outgoing, Token};
+use super::{Driver, Event, Output, Token};
 
 const SUBMISSIONS: u32 = 1024;
+/// After this many receives with no long request, a socket gets a standing receive again.
+const SINGLE_RECEIVES: u8 = 4;
 
 /// The low bits of an operation's user data; the rest is the token.
 const RECEIVE: u64 = 0;
 const SEND: u64 = 1;
 const CANCEL: u64 = 2;
+const FILL: u64 = 3;
 const KIND_BITS: u32 = 2;
 
 fn user_data(token: Token, kind: u64) -> u64 {
@@ -48,12 +52,40 @@ pub struct Uring {
 /// Stays, with its descriptor and its buffer, until the kernel has finished its operations.
 struct Slot {
     socket: Socket,
-    outgoing: Outgoing,
+    outgoing: Output,
+    message: Option<Box<Message>>,
+    /// Where the next bytes go, if not to the shared buffers.
+    filling: Option<Vec<u8>>,
+    /// For how many more receives the socket is expected to bring long requests. Until then it has
+    /// one receive at a time, since a standing one would spread them over the shared buffers.
+    single_receives: u8,
     is_receiving: bool,
     is_sending: bool,
     is_paused: bool,
     has_ended: bool,
     is_closed: bool,
+}
+
+/// Tells the kernel where the pieces of an output are.
+struct Message {
+    header: libc::msghdr,
+    _pieces: Vec<libc::iovec>,
+}
+
+impl Message {
+    fn of(output: &Output) -> Box<Self> {
+        let mut pieces = Vec::from_iter(output.pieces().map(|piece| libc::iovec {
+            iov_base: piece.as_ptr().cast_mut().cast(),
+            iov_len: piece.len(),
+        }));
+        // SAFETY: a header is integers and pointers, for which zero means "none".
+        let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
+        (header.msg_iov, header.msg_iovlen) = (pieces.as_mut_ptr(), pieces.len() as _);
+        Box::new(Self {
+            header,
+            _pieces: pieces,
+        })
+    }
 }
 
 impl Uring {
@@ -64,18 +96,23 @@ impl Uring {
     }
 
     fn push(&mut self, entry: &squeue::Entry) -> bool {
-        // SAFETY: an entry refers only to a slot's descriptor and outgoing buffer, and neither
-        // is changed or dropped while the slot is marked as receiving or sending.
+        // SAFETY: an entry refers only to a slot's descriptor, output, message and buffer to fill,
+        // and none is changed or dropped until the entry has completed.
         unsafe { self.ring.submission().push(entry) }.is_ok()
     }
 
     fn start_sending(&mut self, token: Token) {
         let slot = &mut self.slots[token];
         slot.is_sending = true;
-        let bytes = slot.outgoing.unsent();
-        let len = bytes.len().min(i32::MAX as usize) as u32;
-        let send = opcode::Send::new(Fd(slot.socket.as_raw_fd()), bytes.as_ptr(), len);
-        self.submit(send.build().user_data(user_data(token, SEND)));
+        let socket = Fd(slot.socket.as_raw_fd());
+        let send = if let Some(bytes) = slot.outgoing.as_one_piece() {
+            let len = bytes.len().min(i32::MAX as usize) as u32;
+            opcode::Send::new(socket, bytes.as_ptr(), len).build()
+        } else {
+            let message = slot.message.insert(Message::of(&slot.outgoing));
+            opcode::SendMsg::new(socket, &message.header).build()
+        };
+        self.submit(send.user_data(user_data(token, SEND)));
     }
 
     fn start_receiving(&mut self, token: Token) {
@@ -86,14 +123,52 @@ impl Uring {
             return;
         }
         slot.is_receiving = true;
-        let receive = opcode::RecvMulti::new(Fd(slot.socket.as_raw_fd()), receive_buffers::GROUP);
-        self.submit(receive.build().user_data(user_data(token, RECEIVE)));
+        let socket = Fd(slot.socket.as_raw_fd());
+        let (receive, kind) = if let Some(buffer) = &mut slot.filling {
+            let room = buffer.spare_capacity_mut();
+            let len = room.len().min(i32::MAX as usize) as u32;
+            (
+                opcode::Recv::new(socket, room.as_mut_ptr().cast(), len).build(),
+                FILL,
+            )
+        } else if slot.single_receives > 0 {
+            slot.single_receives -= 1;
+            let receive =
+                opcode::Recv::new(socket, ptr::null_mut(), 0).buf_group(receive_buffers::GROUP);
+            (receive.build().flags(squeue::Flags::BUFFER_SELECT), RECEIVE)
+        } else {
+            (
+                opcode::RecvMulti::new(socket, receive_buffers::GROUP).build(),
+                RECEIVE,
+            )
+        };
+        self.submit(receive.user_data(user_data(token, kind)));
+    }
+
+    fn stop_receiving(&mut self, token: Token) {
+        let cancel = opcode::AsyncCancel::new(user_data(token, RECEIVE));
+        self.submit(cancel.build().user_data(CANCEL));
     }
 
     fn received(&mut self, token: Token, done: &cqueue::Entry, mut handle: impl FnMut(Event)) {
         let slot = &mut self.slots[token];
-        if let Some(bytes) = self.buffers.bytes(done) {
-            handle(Event::Received(bytes));
+        match (
+            self.buffers.bytes(done),
+            slot.filling.take_if(|_| done.result() > 0),
+        ) {
+            (Some(bytes), None) => handle(Event::Received(bytes)),
+            // They were on their way when the buffer was given.
+            (Some(bytes), Some(mut buffer)) => {
+                buffer.extend_from_slice(bytes);
+                handle(Event::Filled(buffer));
+            }
+            (None, Some(mut buffer)) => {
+                // SAFETY: a receive that took no shared buffer has written this many bytes to the
+                // spare room of this one.
+                unsafe { buffer.set_len(buffer.len() + done.result() as usize) };
+                handle(Event::Filled(buffer));
+            }
+            (None, None) => {}
         }
         if cqueue::more(done.flags()) {
             return;
@@ -175,7 +250,10 @@ impl Driver for Uring {
     fn attach(&mut self, socket: Socket) -> io::Result<()> {
         let token = self.slots.insert(Slot {
             socket,
-            outgoing: Outgoing::default(),
+            outgoing: Output::default(),
+            message: None,
+            filling: None,
+            single_receives: 0,
             is_receiving: false,
             is_sending: false,
             is_paused: false,
@@ -189,17 +267,28 @@ impl Driver for Uring {
     fn set_paused(&mut self, token: Token, paused: bool) {
         self.slots[token].is_paused = paused;
         if paused {
-            let cancel = opcode::AsyncCancel::new(user_data(token, RECEIVE));
-            self.submit(cancel.build().user_data(CANCEL));
+            self.stop_receiving(token);
         } else {
             self.deaf.push_back(token);
         }
     }
 
-    fn send(&mut self, token: Token, bytes: Vec<u8>) -> Option<Vec<u8>> {
+    fn fill(&mut self, token: Token, buffer: Vec<u8>) {
+        let slot = &mut self.slots[token];
+        assert!(
+            slot.filling.is_none(),
+            "the kernel still fills the last buffer"
+        );
+        (slot.filling, slot.single_receives) = (Some(buffer), SINGLE_RECEIVES);
+        if slot.is_receiving {
+            self.stop_receiving(token);
+        }
+    }
+
+    fn send(&mut self, token: Token, output: Output) -> Option<Vec<u8>> {
         let slot = &mut self.slots[token];
         assert!(!slot.is_sending, "the kernel still reads the last buffer");
-        slot.outgoing = Outgoing::new(bytes);
+        slot.outgoing = output;
         self.start_sending(token);
         None
     }
@@ -251,7 +340,7 @@ impl Driver for Uring {
                 }
             };
             match kind {
-                RECEIVE => self.received(token, &done, report),
+                RECEIVE | FILL => self.received(token, &done, report),
                 _ => self.sent(token, &done, report),
             }
             self.buffers.release(done);
