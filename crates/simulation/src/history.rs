@@ -119,7 +119,9 @@ pub struct History {
     pub restarts: Vec<Moment>,
     /// When the upstream lost holdover's own keys, alone or with others.
     pub marker_losses: Vec<Moment>,
-    pub power_cuts: Vec<(usize, Moment)>,
+    /// When each node's process ended, and when it entered normal mode.
+    pub deaths: Vec<(usize, Moment)>,
+    pub recoveries: Vec<(usize, Moment)>,
     /// From here on nothing is written, and every node is in normal mode.
     pub settled: Option<Moment>,
     pub trace: Option<Vec<String>>,

@@ -11,7 +11,7 @@ use crate::conversation::{Bell, maintain};
 use crate::history::{History, Moment, Spell};
 use crate::network::{Direction, Network, Packet};
 use crate::plan::Plan;
-use crate::{Promise, Verdict, Violation, workload};
+use crate::{Promise, Verdict, Violation, pick, workload};
 
 const CLIENTS: usize = 2;
 pub const TICK: Millis = Link::TICK.as_millis() as Millis;
@@ -26,6 +26,8 @@ struct Process {
     spell: Spell,
     tick_at: Millis,
     synced: Moment,
+    /// When the disk will have done the sync that replay waits for.
+    sync_ends_at: Option<Millis>,
 }
 
 pub struct Node<'p> {
@@ -80,6 +82,7 @@ impl<'p> Node<'p> {
             },
             tick_at: history.now,
             synced: since,
+            sync_ends_at: None,
             engine,
         })
     }
@@ -127,17 +130,13 @@ impl<'p> Node<'p> {
 
     /// Ends the process at once, and cuts the machine's power too if asked.
     pub fn kill(&mut self, cuts_power: bool, network: &mut Network, history: &mut History) {
-        if cuts_power {
-            // Conflicts are synced once a second, like writes, so those that were recorded count.
-            self.collect_conflicts(history);
-        }
         let Some(process) = self.process.take() else {
             return;
         };
+        let moment = history.moment();
+        history.deaths.push((self.index, moment));
         if cuts_power {
             self.disk.crash(fastrand::u64(..));
-            let moment = history.moment();
-            history.power_cuts.push((self.index, moment));
             if !self.plan.machines[self.index].syncs_always {
                 history.excuse_unsynced(self.index, process.synced);
             }
@@ -204,6 +203,14 @@ impl Process {
             self.act(index, network, history);
             maintain(&self.engine);
         }
+        if self.sync_ends_at.take_if(|end| *end <= now).is_some() {
+            history.note(|| format!("n{index} syncs for replay"));
+            let moment = history.moment();
+            if self.link.sync().is_ok() {
+                self.synced = moment;
+            }
+            self.act(index, network, history);
+        }
         if now - self.synced.time >= SYNC_PERIOD {
             self.engine.persistence().sync_step();
             if self.link.tidy().is_ok() && self.engine.commit().is_ok() {
@@ -244,6 +251,9 @@ impl Process {
                 since,
                 recovered,
             };
+            if mode == Mode::Normal {
+                history.recoveries.push((index, since));
+            }
             network.routes[index].is_recovering = mode == Mode::Recovering;
         }
         let mut actions = Vec::new();
@@ -260,6 +270,7 @@ impl Process {
                     .find(index, id)
                     .into_iter()
                     .for_each(|at| network.close(at, history.now)),
+                LinkAction::Sync => self.sync_ends_at = Some(history.now + pick(&[0, 1, 3, 20])),
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::{Sabotage, one_in, pick};
 /// The nodes' `upstream-timeout`.
 pub const TIMEOUT: Millis = 100;
 /// Stamps are kept in periods of ten minutes, and some runs cross from one to the next.
-const START_OF_A_PERIOD: Millis = 1_800_000_000_000;
+pub const START_OF_A_PERIOD: Millis = 1_800_000_000_000;
 
 /// Every write leaves a token of its own, so a value shows which writes made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +70,8 @@ pub struct Plan {
     /// One packet in so many meets with an accident.
     pub packets_per_accident: u32,
     pub longest_delay: Millis,
+    /// Some values are too large to go through the replay script.
+    pub has_bulky_values: bool,
     pub has_direct_client: bool,
     pub upstream_denies_info: bool,
     pub upstream_tracked_keys: usize,
@@ -113,6 +115,7 @@ impl Plan {
             request_period: pick(&[25, 50, 100]),
             packets_per_accident: pick(&[40, 150, 1_000]),
             longest_delay: pick(&[0, 2, 2, 8]),
+            has_bulky_values: one_in(25),
             has_direct_client: one_in(2),
             upstream_denies_info: one_in(5),
             upstream_tracked_keys: pick(&[2, 1_000, 1_000, 1_000]),
@@ -125,7 +128,11 @@ impl Plan {
         settings.upstream = Some(settings.upstream_name.clone());
         settings.upstream_timeout = Duration::from_millis(TIMEOUT as u64);
         settings.maxmemory = Some(machine.memory);
-        settings.max_journal = 4 << 20;
+        settings.max_journal = if self.has_bulky_values {
+            32 << 20
+        } else {
+            4 << 20
+        };
         if machine.syncs_always {
             settings.appendfsync = Fsync::Always;
         }

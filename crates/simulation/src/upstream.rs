@@ -254,6 +254,13 @@ impl<'p> Upstream<'p> {
         snapshot
     }
 
+    /// The nodes' own keys, with their deadlines.
+    pub fn own_keys(&self) -> impl Iterator<Item = (String, Option<Millis>)> {
+        let keys = self.snapshot().into_iter();
+        keys.map(|(_, key, _, deadline)| (key.escape_ascii().to_string(), deadline))
+            .filter(|(key, _)| key.starts_with("__holdover:"))
+    }
+
     /// Keeps the present data for the next restart.
     pub fn save(&mut self) {
         self.saved = self.snapshot();

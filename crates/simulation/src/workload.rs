@@ -56,10 +56,12 @@ fn draw_command(plan: &Plan, key: usize, token: Token) -> Command {
         ..
     } = &plan.keys[key];
     // Long values are compared by digest, and longer ones are not read back.
-    let value = format!(
-        "v{token};{}",
-        ".".repeat(pick(&[0, 0, 0, 0, 0, 0, 0, 0, 50, 2_100]))
-    );
+    let length = if plan.has_bulky_values && *shape == Shape::Register && one_in(5) {
+        pick(&[200_000, 260_000])
+    } else {
+        pick(&[0, 0, 0, 0, 0, 0, 0, 0, 50, 2_100])
+    };
+    let value = format!("v{token};{}", ".".repeat(length));
     let (act, line) = match shape {
         _ if *churns && one_in(2) => (Act::Churn, draw_churn(name, *shape, token)),
         Shape::Register if one_in(4) => (Act::Delete, format!("DEL {name}")),

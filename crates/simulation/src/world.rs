@@ -6,11 +6,13 @@ use crate::client::Client;
 use crate::history::History;
 use crate::network::Network;
 use crate::node::{Node, TICK};
-use crate::plan::Plan;
+use crate::plan::{Plan, START_OF_A_PERIOD};
 use crate::upstream::Upstream;
 use crate::{Promise, Verdict, one_in};
 
 const LONGEST_HEALING: Millis = 5_000;
+/// From the start of their period, with a margin that is less than the one before they expire.
+const STAMP_LIFETIME: Millis = (20 * 60 + 10) * 1000;
 const SAVE_PERIOD: u32 = 300;
 
 pub struct World<'a> {
@@ -72,6 +74,24 @@ impl<'a> World<'a> {
                 return Promise::Recovery.broken(format!(
                     "n{index} is in normal mode with {pending} writes pending"
                 ));
+            }
+        }
+        if one_in(8) {
+            self.check_leftovers()?;
+        }
+        Ok(())
+    }
+
+    /// All of holdover's keys in the upstream expire, and a node that lives unlinks its stamps before that.
+    fn check_leftovers(&mut self) -> Verdict {
+        let now = self.history.now;
+        self.history.now = START_OF_A_PERIOD + STAMP_LIFETIME - self.plan.start;
+        (0..10 * TICK).try_for_each(|_| self.step(false))?;
+        self.history.now = now;
+        for (key, deadline) in self.upstream.own_keys() {
+            let is_stamps = key.contains(":stamps:") && !key.ends_with("writers");
+            if deadline.is_none() || (is_stamps && self.history.deaths.is_empty()) {
+                return Promise::Recovery.broken(format!("{key} is left in the upstream"));
             }
         }
         Ok(())

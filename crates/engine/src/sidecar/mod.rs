@@ -10,6 +10,7 @@ mod gates;
 mod handling;
 mod job;
 mod link;
+mod lua;
 mod mailbox;
 mod modes;
 mod orphans;

@@ -1,6 +1,6 @@
 //! All that changes with the upstream, under one lock, and a turn at holding it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use holdover_commands::Detached;
@@ -10,7 +10,7 @@ use super::Sidecar;
 use super::copies::{Cooling, Epochs, Recheck};
 use super::job::Job;
 use super::link::{Connections, Shard};
-use super::outage::{Backlog, LiveStamps, Replay};
+use super::outage::{Backlog, Lane, LiveStamps, Refills, Replay};
 use crate::clients::Client;
 use crate::{Engine, Settings};
 
@@ -45,7 +45,10 @@ pub(super) struct State {
     pub cooling: Cooling,
     pub backlog: Backlog,
     pub replay: Replay,
+    pub refills: Refills,
     pub live_stamps: LiveStamps,
+    /// The start of each period in which this node has stamped a database.
+    pub stamped_periods: BTreeSet<(Millis, Lane)>,
     /// When this node last left normal mode, or started.
     pub cut_at: Millis,
     pub drill_until: Millis,
@@ -78,7 +81,9 @@ impl State {
             cooling: Cooling::default(),
             replay: Replay::default(),
             backlog,
+            refills: Refills::default(),
             live_stamps: LiveStamps::default(),
+            stamped_periods: BTreeSet::new(),
             cut_at: now,
             drill_until: 0,
             last_tick: now,

@@ -107,6 +107,14 @@ impl Driver {
         }
     }
 
+    async fn sync(self: Arc<Self>) {
+        let link = self.link.clone();
+        if let Ok(Err(error)) = spawn_blocking(move || link.sync()).await {
+            tracing::error!(%error, "replay goes on without the disk");
+        }
+        self.act();
+    }
+
     async fn follow_sentinel(self: Arc<Self>) {
         loop {
             self.upstream.primary_changed().await;
@@ -138,6 +146,7 @@ impl Driver {
                     .remove(&id)
                     .into_iter()
                     .for_each(|socket| socket.task.abort()),
+                LinkAction::Sync => drop(self.runtime.spawn(self.clone().sync())),
             }
         }
     }

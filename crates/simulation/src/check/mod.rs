@@ -7,7 +7,7 @@ mod writes;
 use holdover_engine::sidecar::{Conflict, Loser};
 
 use crate::Verdict;
-use crate::history::{Act, History, Moment, Operation, Outcome, Token, Version, tokens_in};
+use crate::history::{Act, History, Operation, Outcome, Token, Version, tokens_in};
 use crate::plan::{Key, Plan};
 
 /// All that happened to one key.
@@ -45,6 +45,7 @@ pub fn all(plan: &Plan, history: &History) -> Verdict {
         story.check_freshness()?;
         if !key.churns {
             story.check_expiry()?;
+            story.check_countdowns()?;
             story.check_order()?;
             story.check_durability()?;
             story.check_overwrites()?;
@@ -92,21 +93,6 @@ impl Story<'_> {
     fn precedes(&self, first: Token, second: Token) -> bool {
         let [earlier, later] = [first, second].map(|token| &self.history.operations[token]);
         earlier.ended < later.began || (earlier.client == later.client && first < second)
-    }
-
-    /// After a power cut a node may not know what it has replayed. Then only its marker does.
-    fn may_be_resent(&self, token: Token) -> bool {
-        let write = &self.history.operations[token];
-        let is_forgetful = |&(node, cut): &(usize, Moment)| {
-            Some(node) == write.node && cut > write.began && !self.plan.machines[node].syncs_always
-        };
-        !write.is_live()
-            && self.history.power_cuts.iter().any(is_forgetful)
-            && self
-                .history
-                .marker_losses
-                .iter()
-                .any(|&loss| loss > write.began)
     }
 
     /// Whether a conflict record tells that a write lost, or was overwritten.

@@ -101,6 +101,38 @@ impl Story<'_> {
         Ok(())
     }
 
+    /// A write that was on its way when the link broke may run late, with its time to live counted
+    /// from then. Once its node has recovered, it has the deadline that its client was promised.
+    pub fn check_countdowns(&self) -> Verdict {
+        for (token, write) in self.owed_writes() {
+            let (Some(own), Some(node)) = (own_deadline(write), write.node) else {
+                continue;
+            };
+            let is_next = |&&(other, at): &&(usize, Moment)| other == node && at > write.ended;
+            let Some(&(_, recovered)) = self.history.recoveries.iter().find(is_next) else {
+                continue;
+            };
+            let latest = own + self.plan.clock_error(node);
+            if let Some(version) = self
+                .versions
+                .iter()
+                .rfind(|version| version.since < recovered)
+                && version.held.tokens_at(recovered.time) == [token]
+                && version.replayed_by.is_none_or(|other| other == node)
+                && version
+                    .held
+                    .deadline
+                    .is_none_or(|deadline| deadline > latest)
+            {
+                return Promise::Expiry.broken(format!(
+                    "v{token} of {} lasts beyond {latest}, although n{node} has recovered",
+                    self.key.name
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// The last time at which a value with a time to live may be served to this reader.
     fn latest_deadline(&self, token: Token, read: &Operation) -> Option<Millis> {
         let write = &self.history.operations[token];

@@ -22,7 +22,7 @@ impl Story<'_> {
                     return Promise::Once
                         .broken(format!("v{token} was refused, and yet is in {name}"));
                 }
-                if tokens[..at].contains(token) && !self.may_be_resent(*token) {
+                if tokens[..at].contains(token) {
                     return Promise::Once
                         .broken(format!("v{token} is twice in {name}: {tokens:?}"));
                 }

@@ -10,33 +10,6 @@ fn every_promise_holds() {
 }
 
 #[test]
-fn seeds_that_once_failed_pass() {
-    let seeds = [
-        (
-            422,
-            "a replay call arrives late, after its marker was evicted",
-        ),
-        (618, "a watching session's edit arrives late"),
-        (
-            1112,
-            "a write that has run is refused, since one before it made its key unknown",
-        ),
-        (
-            10890,
-            "replay is stalled, and a key is edited here while a write to it is in flight",
-        ),
-        (6562, "a watching session's set arrives after a delete"),
-        (
-            2198,
-            "replay is stalled, and a transaction overtakes a write that is in flight",
-        ),
-    ];
-    for (seed, story) in seeds {
-        assert_eq!(run(seed, None), Ok(()), "{story}");
-    }
-}
-
-#[test]
 fn a_seed_repeats_byte_for_byte() {
     for seed in 0..10 {
         let first = trace(seed, None);

@@ -1,6 +1,5 @@
 //! Fetching a key from the upstream.
 
-use holdover_commands::script::Sha;
 use holdover_keyspace::value::{FieldTtl, Hash};
 use holdover_keyspace::{Content, Millis, Stored, Value};
 use holdover_resp::Frame;
@@ -9,10 +8,10 @@ use super::install::{Found, NO_KEY, PASS_TIME, deadline_of, is_holdable};
 use super::{MAX_ELEMENTS, MAX_VALUE_BYTES, ShortKey, note};
 use crate::sidecar::handling::Fetch;
 use crate::sidecar::link::{ConnectionId, Expect, OwnScript};
+use crate::sidecar::lua::own_script;
 use crate::sidecar::state::Turn;
 
-const BODY: &[u8] = include_bytes!("fill.lua");
-static SCRIPT: OwnScript = OwnScript::new(BODY, || Sha::of(BODY));
+static SCRIPT: OwnScript = own_script!("#!lua flags=no-writes", sizes = "sizes.lua"; "fill.lua");
 
 /// A key that is being fetched.
 pub(in crate::sidecar) struct Fill {

@@ -25,7 +25,7 @@ pub(super) fn deadline_of(sent_at: Millis, ttl: i64) -> Option<Millis> {
     (ttl >= 0).then(|| sent_at.saturating_add(ttl) - 1)
 }
 
-pub(super) fn is_holdable(content: Content) -> bool {
+pub(in crate::sidecar) fn is_holdable(content: Content) -> bool {
     match content {
         Content::Text(text) => text.len() <= MAX_VALUE_BYTES,
         Content::Value(value) => {

@@ -4,15 +4,17 @@
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
-use holdover_keyspace::{DATABASES, Millis};
+use holdover_keyspace::{DATABASES, Millis, OWN, Stripes};
 use holdover_resp::Frame;
 
-use super::{DbKey, Fill};
+use super::{DbKey, Epoch, Fill};
 use crate::sidecar::link::{ConnectionId, Expect, Role};
 use crate::sidecar::state::Turn;
 
 /// One `SCAN` a tick, so the load looks at 50,000 keys a second at most.
 const SCAN_COUNT: &[u8] = b"1000";
+/// How many of this node's own entries one step of the sweep looks at.
+const SWEEP_COUNT: usize = 4_000;
 const FETCH_BATCH: usize = 64;
 /// Further behind than this, the mirror starts again.
 const MOST_WANTED: usize = 1 << 20;
@@ -28,6 +30,11 @@ pub(in crate::sidecar) struct Mirror {
     unscanned: u16,
     /// The database being scanned, and the cursor.
     scan: Option<(usize, Vec<u8>)>,
+    /// After the scans, the same for the sweep of this node's copies, until it is over.
+    sweep: Option<(usize, u64)>,
+    /// The link's epoch when the load began, and whether there had been another load in it.
+    epoch: Option<Epoch>,
+    is_reload: bool,
     queue: VecDeque<DbKey>,
     wanted: HashSet<DbKey>,
     /// How many keys at the head of the queue, or in flight, the load still needs.
@@ -141,6 +148,9 @@ impl Turn<'_> {
             connection: Some(id),
             databases,
             unscanned: shard.rights.databases,
+            sweep: Some((0, 0)),
+            epoch: Some(shard.epoch),
+            is_reload: shard.mirror.epoch == Some(shard.epoch),
             ..Mirror::default()
         };
         self.advance_mirror(index, true);
@@ -194,12 +204,10 @@ impl Turn<'_> {
             return;
         }
         mirror.unscanned &= shard.rights.databases;
-        if mirror.unscanned == 0
-            && mirror.unloaded == 0
-            && !std::mem::replace(&mut mirror.has_loaded, true)
-        {
-            tracing::info!("the mirror has loaded");
+        if mirror.unscanned == 0 && mirror.unloaded == 0 {
+            self.finish_load(index);
         }
+        let mirror = &mut self.state.shards[index].mirror;
         let batch: Vec<_> = mirror
             .queue
             .drain(..mirror.queue.len().min(FETCH_BATCH))
@@ -236,6 +244,41 @@ impl Turn<'_> {
         batch
             .iter()
             .for_each(|(db, key)| self.fetch_for_mirror(id, *db, key));
+    }
+
+    /// No scan finds a key that was deleted during a gap, so the copies that the load may not have
+    /// renewed are fetched too, a step at a time. Only then is the mirror complete.
+    fn finish_load(&mut self, index: usize) {
+        let shard = &mut self.state.shards[index];
+        let (mirror, epoch) = (&mut shard.mirror, shard.epoch);
+        if let Some((db, cursor)) = mirror.sweep {
+            let view = self.engine.keyspace.lock(Stripes::ALL, db);
+            let next = view.scan_holdings(cursor, SWEEP_COUNT, |key, holding| {
+                let is_renewed = holding.mark == epoch.unchecked() && !mirror.is_reload;
+                if !(is_renewed
+                    || holding.note.is_some()
+                    || [OWN, epoch.trusted()].contains(&holding.mark))
+                    && self.sidecar.policies.is_mirrored(key)
+                    && self.sidecar.gates.shard_of(key) == index
+                {
+                    mirror.want((db, key.into()));
+                    mirror.unloaded = mirror.queue.len();
+                }
+            });
+            let in_use = view.databases_in_use() & shard.rights.databases;
+            let next_db = (db + 1..DATABASES).find(|db| in_use & 1 << db != 0);
+            mirror.sweep = if next == 0 {
+                next_db.map(|db| (db, 0))
+            } else {
+                Some((db, next))
+            };
+        }
+        if mirror.sweep.is_none()
+            && mirror.unloaded == 0
+            && !std::mem::replace(&mut mirror.has_loaded, true)
+        {
+            tracing::info!("the mirror has loaded");
+        }
     }
 
     pub(in crate::sidecar) fn take_mirror_scan(&mut self, index: usize, reply: &Frame) {

@@ -19,6 +19,7 @@ pub(super) use self::apply::Wrap;
 pub(super) use self::cooling::Cooling;
 pub(super) use self::epochs::{Epoch, Epochs};
 pub(super) use self::fill::Fill;
+pub(super) use self::install::is_holdable;
 pub(super) use self::mirror::Mirror;
 pub(super) use self::recheck::Recheck;
 pub(super) use self::touches::Touches;
@@ -27,7 +28,7 @@ use super::state::Turn;
 
 /// Larger values pass through.
 pub(super) const MAX_VALUE_BYTES: usize = 1 << 20;
-const MAX_ELEMENTS: usize = 10_000;
+pub(super) const MAX_ELEMENTS: usize = 10_000;
 
 /// What a placeholder says of its key.
 pub(super) mod note {

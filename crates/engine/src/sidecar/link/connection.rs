@@ -273,6 +273,10 @@ impl Connections {
         ids
     }
 
+    pub fn request_sync(&mut self) {
+        self.actions.push(LinkAction::Sync);
+    }
+
     pub(super) fn restart_silences(&mut self, now: Millis) {
         self.open
             .values_mut()

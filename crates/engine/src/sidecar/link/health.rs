@@ -65,10 +65,11 @@ impl Turn<'_> {
                 (shard.retry_at, shard.probe_at) = (now, now);
             }
         }
+        let replay_travel = (self.state.replay.bytes_under_way() / BYTES_PER_MILLISECOND) as Millis;
         // No caller waits for a reconnection, and a name lookup with a TLS handshake takes its time.
         let patience = |connection: &Connection| match self.state.shards[connection.shard].phase {
             Phase::Down | Phase::Rejected => timeout.max(LEAST_RECONNECTION_TIME),
-            _ => timeout,
+            _ => timeout + replay_travel,
         };
         for id in self
             .state
@@ -100,6 +101,7 @@ impl Turn<'_> {
         self.recheck_copies();
         self.fetch_rested();
         self.send_touches();
+        self.unlink_old_stamps();
         self.shelve_pending();
     }
 
@@ -190,6 +192,10 @@ impl Turn<'_> {
         else {
             return;
         };
+        let shard = &self.state.shards[index];
+        if shard.phase.is_up() {
+            self.state.refills.confirm(shard.epoch, sent_at);
+        }
         // The true offset lies in this range. Its low end never makes a deadline late.
         let (least, most) = (time.saturating_sub(self.now), time.saturating_sub(sent_at));
         let offset = &mut self.state.shards[index].clock_offset;
@@ -235,10 +241,10 @@ impl Turn<'_> {
                 Expect::Release(Some(held)) => self.release(*held),
                 Expect::Subscribed(Some(to)) | Expect::Commands(to) => self.answer(&to, |_| ()),
                 Expect::Barrier(_, mut waiters) => self.state.to_wake.append(&mut waiters),
-                Expect::Replay(_) => {
+                Expect::Replay(lane) => {
                     // The marker stops a late call only for as long as the upstream keeps it.
                     self.state.shards[connection.shard].needs_fence = true;
-                    self.state.replay.lose_call();
+                    self.state.replay.lose_call(lane);
                 }
                 Expect::Fill(fill) => self.abandon_fill(&fill),
                 _ => {}

@@ -27,6 +27,7 @@ pub(super) use self::health::Trouble;
 pub(super) use self::scripts::OwnScript;
 pub(super) use self::shard::{Phase, Shard};
 pub(super) use self::slots::{SLOTS, slot_of};
+use super::outage::ConflictLog;
 use crate::Engine;
 
 /// The server that the URL names, and a cluster's primaries. Each needs an epoch of its own.
@@ -51,6 +52,8 @@ pub enum LinkAction {
     Send(ConnectionId, Vec<u8>),
     /// Drop a connection, with whatever it has not sent.
     Close(ConnectionId),
+    /// Call [`Link::sync`], on a thread that may wait for the disk.
+    Sync,
 }
 
 /// The driver's handle on a node that has an upstream.
@@ -106,8 +109,18 @@ impl Link {
         self.0.turn(|turn| turn.tick());
     }
 
-    /// Syncs the conflict record and clears expired values out of it. That may take a while, so call
-    /// it apart from the rest, about once a second.
+    /// Puts the journal and the conflict record on the disk, and lets replay go on, whatever came of that.
+    pub fn sync(&self) -> holdover_storage::Result<()> {
+        let Some(sidecar) = self.0.sidecar() else {
+            return Ok(());
+        };
+        let outcome = ConflictLog::sync(&sidecar.conflicts).and(sidecar.journal.sync());
+        self.0.turn(|turn| turn.take_sync());
+        outcome
+    }
+
+    /// Clears expired values out of the conflict record. That may take a while, so call it apart from
+    /// the rest, about once a second.
     pub fn tidy(&self) -> holdover_storage::Result<()> {
         self.0.as_sidecar().conflicts.lock().tidy(self.0.now())
     }

@@ -6,22 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use holdover_keyspace::{DATABASES, Millis};
 use holdover_storage::{DataFolder, Journal, Options, Position};
-use serde::{Deserialize, Serialize};
 
 use super::SidecarError;
+use super::node_file::NodeFile;
 use super::record::{Act, Change, Lane, Record, Writes, decode, encode};
 use crate::Settings;
-
-const NODE_FILE: &str = "node";
-/// Sequence numbers that a power cut may have taken from the journal are never used again.
-const SEQUENCES_PER_START: u64 = 1 << 32;
-
-#[derive(Serialize, Deserialize)]
-struct NodeFile {
-    id: [u8; 6],
-    upstream: String,
-    next_start_sequence: u64,
-}
 
 /// The writes of one life of a key, and the deadline that the last of them left.
 struct Life {
@@ -69,10 +58,7 @@ pub(in crate::sidecar) struct Backlog {
 
 impl Backlog {
     pub fn open(folder: &DataFolder, settings: &Settings) -> Result<(Self, Journal), SidecarError> {
-        let stored: Option<NodeFile> = folder
-            .read_small(NODE_FILE)?
-            .map(|bytes| decode(&bytes))
-            .transpose()?;
+        let stored = NodeFile::read(folder)?;
         let options = Options {
             segment_bytes: (settings.max_journal as u64 / 16).clamp(64 << 10, 64 << 20),
         };
@@ -107,39 +93,11 @@ impl Backlog {
             .iter()
             .for_each(|(lanes, is_applied)| backlog.advance(lanes, *is_applied));
         backlog.index_journal()?;
-        let is_as_before = stored
-            .as_ref()
-            .is_some_and(|stored| stored.upstream == settings.upstream_name);
-        if let Some(stored) =
-            stored.filter(|_| !is_as_before && backlog.writes > 0 && !settings.adopt_journal)
-        {
-            let (folder, ours) = (
-                folder.path().display().to_string(),
-                settings.upstream_name.clone(),
-            );
-            return Err(SidecarError::OtherUpstream {
-                folder,
-                writes: backlog.writes,
-                theirs: stored.upstream,
-                ours,
-            });
+        if let Some(stored) = &stored {
+            stored.check_upstream(folder, settings, backlog.writes)?;
         }
-        let next_start_sequence = backlog.next_sequence + SEQUENCES_PER_START;
-        let written = folder.write_small(
-            NODE_FILE,
-            &encode(&NodeFile {
-                id: backlog.node,
-                upstream: settings.upstream_name.clone(),
-                next_start_sequence,
-            }),
-        );
-        match written {
-            // Only replay can free a disk that the journal has filled.
-            Err(error) if is_as_before => {
-                tracing::error!("the data folder cannot be written: {error}")
-            }
-            other => other?,
-        }
+        NodeFile::new(backlog.node, settings, backlog.next_sequence)
+            .write(folder, stored.as_ref())?;
         backlog.free_disk();
         Ok((backlog, journal))
     }
@@ -258,6 +216,10 @@ impl Backlog {
             (self.replay_from, self.oldest_time) = (position, writes.time);
         }
         self.writes += 1;
+        // It says nothing of what the key is now.
+        if matches!(change.act, Act::Withdraw) {
+            return;
+        }
         let pending = self.pending[db]
             .entry(change.key[..].into())
             .or_insert_with_key(|key| {
@@ -320,15 +282,20 @@ impl Backlog {
         }
     }
 
-    /// Notes how far each lane is about to be sent, or has been applied. Replay goes on if the disk
-    /// is full, since only replay can free it; the marker upstream still prevents repeats.
-    pub(super) fn note_progress(&mut self, lanes: Vec<(Lane, u64)>, is_applied: bool) {
-        self.advance(&lanes, is_applied);
-        self.journal.append_unchecked(&[&encode(&if is_applied {
-            Record::Applied(lanes)
-        } else {
-            Record::Sending(lanes)
-        })]);
+    pub(super) fn note_sending(&mut self, lanes: Vec<(Lane, u64)>) {
+        self.advance(&lanes, false);
+        self.write_note(&Record::Sending(lanes));
+    }
+
+    pub(super) fn note_applied(&mut self, lanes: Vec<(Lane, u64)>) {
+        self.advance(&lanes, true);
+        self.write_note(&Record::Applied(lanes));
+    }
+
+    /// Replay goes on if the disk is full, since only replay can free it; the marker upstream still
+    /// prevents repeats.
+    fn write_note(&self, note: &Record) {
+        self.journal.append_unchecked(&[&encode(note)]);
         if let Err(error) = self.journal.commit() {
             tracing::debug!("the progress of replay is not on disk yet: {error}");
         }

@@ -52,33 +52,6 @@ impl Turn<'_> {
         block
     }
 
-    /// Refuses the job, or says why its script may only read.
-    fn admit(&mut self, job: &Job, steps: &[Step]) -> Result<Option<Refusal>, Error> {
-        let (verdict, index) = self.judge(steps);
-        let Some(step) = steps.get(index) else {
-            return Ok(None);
-        };
-        if step.entry.is_none() && !self.is_upstream_command(step.args[0]) {
-            return Err(crate::session::unknown::unknown(&step.args));
-        }
-        let writes = steps.iter().any(Step::changes_data);
-        let refusal = match verdict {
-            Verdict::Answered if writes => self.check_journal(job.requests.len()).err(),
-            Verdict::Answered => None,
-            refused => Some(Refusal::Class(refused)),
-        };
-        match refusal {
-            // Whether a script writes shows only when it runs.
-            Some(refusal)
-                if step.is_script() && !job.is_transaction() && verdict != Verdict::Strict =>
-            {
-                Ok(Some(refusal))
-            }
-            Some(refusal) => Err(self.refusal(refusal, &Error::quote(step.args[0]).to_lowercase())),
-            None => Ok(None),
-        }
-    }
-
     /// Returns whether the answer took a key that is not held for missing.
     fn execute(
         &mut self,

@@ -1,15 +1,13 @@
-//! Values in the forms that replay needs: stored whole, as commands, and as digests.
+//! Values and edits in the forms that replay needs: stored whole, and as commands.
 
-use holdover_commands::script::Sha;
+use holdover_commands::{Effects, args};
 use holdover_keyspace::{Content, Millis, Stored, Value};
-use holdover_resp::format_double;
+use holdover_resp::{format_double, parse_integer};
 
-use super::record::{Image, Seen};
+use super::record::Image;
 
-/// Lua can pass about 8,000 arguments to one call.
-pub(super) const MOST_ARGUMENTS: usize = 4_000;
-/// Past this length a collection is compared by its length alone. The script has the same figure.
-const MOST_DIGESTED: usize = 10_000;
+/// Lua can pass about 8,000 arguments to one call, and this many take the upstream under a millisecond.
+const MOST_ARGUMENTS: usize = 1_000;
 
 pub(super) type Words = Vec<Vec<u8>>;
 
@@ -106,60 +104,50 @@ impl Image<'_> {
     }
 }
 
-/// The first 48 bits of a SHA-1, which a Lua number holds exactly.
-fn short_sha(parts: &[&[u8]]) -> u64 {
-    let digest = sha1_smol::Sha1::from(parts.concat()).digest().bytes();
-    digest[..6]
-        .iter()
-        .fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
-impl Seen<'_> {
-    /// What lets the replay script tell whether the upstream still has this value. A collection's
-    /// digest is a sum over its elements, so their order in memory does not matter.
-    pub fn of(content: Content) -> Seen<'static> {
-        let value = match content {
-            Content::Text(text) if text.len() <= 40 => {
-                return Seen::ShortText(text.to_vec().into());
-            }
-            Content::Text(text) => {
-                let digest = String::from_utf8_lossy(Sha::of(text).as_bytes())
-                    .into_owned()
-                    .into();
-                return Seen::Digest {
-                    digest,
-                    elements: 1,
-                    holds_until: None,
-                };
-            }
-            Content::Value(value) => value,
+/// An edit as commands that Lua can pass on, with fields' deadlines by the upstream's clock.
+pub(super) fn edit_commands(encoded: &[u8], now: Millis, clock_offset: Millis) -> Vec<Words> {
+    let mut commands = Vec::new();
+    for effect in Effects::decode(encoded).flatten() {
+        let Some(command) = super::fields::resolve(&effect.args, now) else {
+            continue;
         };
-        let numbered = |number: usize, first: &[u8], second: &[u8]| {
-            short_sha(&[format!("{number}:").as_bytes(), first, second])
+        let mut words: Words = command.iter().map(|word| word.to_vec()).collect();
+        let is = |name| args::is(command[0], name);
+        let time_at = match () {
+            () if is("hpexpireat") => Some(2),
+            () if is("hsetex") => command
+                .iter()
+                .take(4)
+                .skip(2)
+                .position(|word| args::is(word, "pxat"))
+                .map(|at| at + 3),
+            () => None,
         };
-        let parts: Vec<u64> = match value {
-            _ if value.len() > MOST_DIGESTED => Vec::new(),
-            Value::Hash(hash) => hash
-                .iter()
-                .map(|field| numbered(field.name.len(), &field.name, &field.value))
-                .collect(),
-            Value::List(list) => list
-                .iter()
-                .enumerate()
-                .map(|(index, element)| numbered(index + 1, &element, b""))
-                .collect(),
-            Value::Set(set) => set.iter().map(|member| short_sha(&[&member])).collect(),
-            Value::SortedSet(set) => set
-                .iter()
-                .map(|(member, score)| short_sha(&[&member, &(score + 0.0).to_le_bytes()]))
-                .collect(),
-            Value::Stream(_) => Vec::new(),
-        };
-        let sum = parts.iter().fold(0, |sum, part| (sum + part) % (1 << 48));
-        Seen::Digest {
-            digest: format!("{}:{}:{sum}", value.kind().name(), value.len()).into(),
-            elements: parts.len() as u32,
-            holds_until: value.next_field_deadline(),
+        if let Some(word) = time_at.and_then(|at| words.get_mut(at))
+            && let Some(time) = parse_integer(word)
+        {
+            *word = time.saturating_add(clock_offset).to_string().into_bytes();
+        }
+        let is_variadic = [
+            "rpush", "lpush", "sadd", "srem", "zadd", "zrem", "hset", "hmset", "hdel", "xdel",
+        ]
+        .into_iter()
+        .any(is);
+        if is_variadic && words.len() > MOST_ARGUMENTS {
+            let is_flag = |word: &&Vec<u8>| {
+                is("zadd")
+                    && ["nx", "xx", "gt", "lt", "ch"]
+                        .iter()
+                        .any(|flag| args::is(word, flag))
+            };
+            let (head, rest) = words.split_at(2 + words[2..].iter().take_while(is_flag).count());
+            commands.extend(
+                rest.chunks(MOST_ARGUMENTS)
+                    .map(|piece| [head, piece].concat()),
+            );
+        } else {
+            commands.push(words);
         }
     }
+    commands
 }

@@ -5,7 +5,7 @@ use holdover_keyspace::Millis;
 
 use crate::operator::readiness::Verdict;
 use crate::sidecar::copies::{Epoch, is_knowledge};
-use crate::sidecar::job::Step;
+use crate::sidecar::job::{Job, Step};
 use crate::sidecar::state::Turn;
 
 const LOG_PERIOD: Millis = 1_000;
@@ -53,6 +53,33 @@ impl Turn<'_> {
             );
         }
         Error::new(format!("LOADING holdover: {explanation}"))
+    }
+
+    /// Refuses the job, or says why its script may only read.
+    pub(super) fn admit(&mut self, job: &Job, steps: &[Step]) -> Result<Option<Refusal>, Error> {
+        let (verdict, index) = self.judge(steps);
+        let Some(step) = steps.get(index) else {
+            return Ok(None);
+        };
+        if step.entry.is_none() && !self.is_upstream_command(step.args[0]) {
+            return Err(crate::session::unknown::unknown(&step.args));
+        }
+        let writes = steps.iter().any(Step::changes_data);
+        let refusal = match verdict {
+            Verdict::Answered if writes => self.check_journal(job.requests.len()).err(),
+            Verdict::Answered => None,
+            refused => Some(Refusal::Class(refused)),
+        };
+        match refusal {
+            // Whether a script writes shows only when it runs.
+            Some(refusal)
+                if step.is_script() && !job.is_transaction() && verdict != Verdict::Strict =>
+            {
+                Ok(Some(refusal))
+            }
+            Some(refusal) => Err(self.refusal(refusal, &Error::quote(step.args[0]).to_lowercase())),
+            None => Ok(None),
+        }
     }
 
     /// The verdict on a whole job, with the step that brought it about.

@@ -1,16 +1,19 @@
 //! Serving while the upstream is away, and replaying afterwards.
 //!
-//! A job that may run here ([`judge`]) is run by [`execute`], and [`recorder`] turns what it did
-//! into a [`record`] in the [`backlog`]. [`replay`] sends the records to a script that applies the
-//! recovery rules, and what loses goes to [`conflicts`].
+//! A job that may run here ([`judge`]) is run by [`execute`], and [`recorder`] turns what it [`found`]
+//! and did into a [`record`] in the [`backlog`]. [`replay`] sends the records to a script that applies the
+//! recovery rules, and what loses goes to the [`conflict_log`].
 
 mod backlog;
-mod batch;
+mod conflict_log;
 mod conflicts;
+mod digest;
 mod execute;
 mod fields;
+mod found;
 mod image;
 mod judge;
+mod node_file;
 mod record;
 mod recorder;
 mod refill;
@@ -19,10 +22,11 @@ mod shelf;
 mod stamps;
 
 pub(super) use self::backlog::Backlog;
-pub(super) use self::conflicts::ConflictLog;
+pub(super) use self::conflict_log::ConflictLog;
 pub use self::conflicts::{Conflict, Loser, Reason};
 pub(super) use self::judge::Refusal;
 pub(super) use self::record::Lane;
+pub(super) use self::refill::Refills;
 pub(super) use self::replay::Replay;
 pub(super) use self::stamps::LiveStamps;
 

@@ -74,7 +74,7 @@ impl Lane {
 pub(super) enum Record<'a> {
     #[serde(borrow)]
     Writes(Writes<'a>),
-    /// Each lane's writes up to a sequence number are about to be sent.
+    /// Each lane's writes up to a sequence number, edits among them, are about to be sent.
     Sending(Vec<(Lane, u64)>),
     /// The upstream has acknowledged them.
     Applied(Vec<(Lane, u64)>),
@@ -85,7 +85,7 @@ pub(super) enum Record<'a> {
 pub(super) struct Writes<'a> {
     pub sequence: u64,
     pub time: Millis,
-    /// When this node stopped hearing of other nodes' writes.
+    /// When this node stopped hearing of other nodes' writes. For a withdrawal, when it had deleted the key.
     pub cut_at: Millis,
     /// The command had also been sent upstream, where it may have run late, with its TTL counted from then.
     pub was_in_flight: bool,
@@ -124,6 +124,8 @@ pub(super) enum Act<'a> {
     /// Commands, in the encoding of effects.
     Edit(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
     Deadline,
+    /// A delete from before a restart, which applies only to another node's refill of an older copy.
+    Withdraw,
 }
 
 /// What this node knew of the key before the change.
@@ -150,8 +152,8 @@ pub(super) enum Seen<'a> {
     Digest {
         #[serde(borrow)]
         digest: Cow<'a, str>,
-        /// How many elements went into it.
-        elements: u32,
+        /// About how many microseconds the script would need for it.
+        weight: u32,
         /// Once a field of the hash has expired, the digest proves nothing.
         holds_until: Option<Millis>,
     },

@@ -1,18 +1,156 @@
-//! Putting `refill` keys back into an upstream that has restarted.
+//! Putting `refill` keys back into an upstream that has restarted, except those that were deleted.
+//!
+//! A node that was cut off before a delete still has its copy, and the upstream may have lost all
+//! trace of the delete. So the node that made it remembers it, and tells the new upstream: that stops
+//! the refill of an older copy, or takes it back.
 
-use holdover_keyspace::OWN;
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use holdover_keyspace::{Millis, OWN};
 
 use super::record::{Act, Before, Change, Image, Seen};
 use crate::sidecar::copies::Epoch;
 use crate::sidecar::state::Turn;
 
+/// Past this the oldest deletes are forgotten.
+const MOST_DELETES_BYTES: usize = 16 << 20;
+
+struct Delete {
+    db: usize,
+    key: Box<[u8]>,
+    /// It was applied by then at the latest.
+    time: Millis,
+    /// The upstream that knows of it.
+    identity: u64,
+}
+
+impl Delete {
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.key.len()
+    }
+}
+
+#[derive(Default)]
+pub(in crate::sidecar) struct Refills {
+    /// Those of the last `max-stale` seconds, oldest first. No node refills an older copy.
+    deletes: VecDeque<Delete>,
+    deletes_bytes: usize,
+    /// When the copies with each mark were last known to be current.
+    current_at: HashMap<u8, Millis>,
+}
+
+impl Refills {
+    /// An epoch's link has answered a request sent at `time`, and so told of every change before it.
+    pub fn confirm(&mut self, epoch: Epoch, time: Millis) {
+        self.current_at.insert(epoch.trusted(), time);
+    }
+}
+
+fn change<'a>(db: usize, key: &'a [u8], act: Act<'a>, seen: Seen<'a>, identity: u64) -> Change<'a> {
+    Change {
+        db: db as u8,
+        key: key.into(),
+        act,
+        deadline: None,
+        before: Before {
+            seen,
+            deadline: None,
+            identity,
+            base: None,
+        },
+        is_whole: true,
+        builds_on: None,
+        starts_life: true,
+    }
+}
+
 impl Turn<'_> {
-    /// Journals the copies that were read from another server than `identity`. As pending keys they
-    /// are read here until they are back, so no client finds them missing meanwhile.
-    pub(in crate::sidecar) fn journal_refills(&mut self, shard: usize, identity: u64) {
-        if !self.sidecar.policies.has_refill() {
-            return;
+    /// Notes a delete that is on its way to a shard. For a `refill` key, returns its latest time.
+    pub(super) fn remember_delete(
+        &mut self,
+        shard: usize,
+        db: usize,
+        key: &[u8],
+    ) -> Option<Millis> {
+        if !self.sidecar.policies.is_refilled(key) {
+            return None;
         }
+        // It may take a timeout to arrive, and two nodes may be as far apart about the upstream's clock.
+        let time = self.now + 2 * self.state.timeout;
+        let delete = Delete {
+            db,
+            key: key.into(),
+            time,
+            identity: self.state.epochs.identity(self.state.shards[shard].epoch),
+        };
+        let max_stale = Millis::try_from(self.engine.settings().max_stale.as_millis());
+        let (oldest, refills) = (
+            self.now.saturating_sub(max_stale.unwrap_or(Millis::MAX)),
+            &mut self.state.refills,
+        );
+        refills.deletes_bytes += delete.bytes();
+        refills.deletes.push_back(delete);
+        while let Some(old) = (refills.deletes)
+            .pop_front_if(|old| old.time < oldest || refills.deletes_bytes > MOST_DELETES_BYTES)
+        {
+            refills.deletes_bytes -= old.bytes();
+        }
+        Some(time)
+    }
+
+    /// Journals the deletes and the copies that a shard's new server, `identity`, has not heard of.
+    pub(in crate::sidecar) fn journal_refills(&mut self, shard: usize, identity: u64) {
+        if self.sidecar.policies.has_refill() {
+            let deleted_at = self.journal_deletes(shard, identity);
+            self.journal_copies(shard, identity, &deleted_at);
+        }
+    }
+
+    /// Returns when each key was last deleted.
+    fn journal_deletes(
+        &mut self,
+        shard: usize,
+        identity: u64,
+    ) -> HashMap<(usize, Box<[u8]>), Millis> {
+        let (mut deletes, mut deleted_at) = (
+            std::mem::take(&mut self.state.refills.deletes),
+            HashMap::default(),
+        );
+        let gates = &self.sidecar.gates;
+        for delete in deletes.iter_mut().rev() {
+            if delete.identity == identity || gates.shard_of(&delete.key) != shard {
+                continue;
+            }
+            delete.identity = identity;
+            let is_latest = *deleted_at
+                .entry((delete.db, delete.key.clone()))
+                .or_insert(delete.time)
+                == delete.time;
+            if is_latest && self.check_journal(delete.key.len()).is_ok() {
+                let change = change(
+                    delete.db,
+                    &delete.key,
+                    Act::Withdraw,
+                    Seen::Nothing,
+                    identity,
+                );
+                self.state
+                    .backlog
+                    .append(vec![change], self.now, delete.time, false);
+            }
+        }
+        self.state.refills.deletes = deletes;
+        deleted_at
+    }
+
+    /// As pending keys the copies are read here until they are back, so no client finds them missing.
+    fn journal_copies(
+        &mut self,
+        shard: usize,
+        identity: u64,
+        deleted_at: &HashMap<(usize, Box<[u8]>), Millis>,
+    ) {
         let copies = self.list_copies(|key, holding| {
             let epoch = Epoch::of_mark(holding.mark);
             let is_from_before =
@@ -22,8 +160,15 @@ impl Turn<'_> {
                 && self.sidecar.policies.is_refilled(key)
                 && self.sidecar.gates.shard_of(key) == shard
         });
-        for (done, (db, key)) in copies.iter().enumerate() {
+        for (done, copy @ (db, key)) in copies.iter().enumerate() {
             let mut view = self.lock_key(*db, key);
+            let confirmed = view
+                .holding(key)
+                .and_then(|holding| self.state.refills.current_at.get(&holding.mark));
+            // A copy here is newer than any delete made here.
+            let current_at = confirmed
+                .copied()
+                .max(deleted_at.get(copy).map(|time| time + 1));
             let Some(item) = view.peek(key) else { continue };
             if self.check_journal(item.bytes()).is_err() {
                 return tracing::error!(
@@ -31,24 +176,17 @@ impl Turn<'_> {
                     copies.len() - done
                 );
             }
+            let (act, seen) = (
+                Act::Refill(Image::of(item.content())),
+                Seen::of(item.content()),
+            );
             let change = Change {
-                db: *db as u8,
-                key: key[..].into(),
-                act: Act::Refill(Image::of(item.content())),
                 deadline: item.deadline(),
-                before: Before {
-                    seen: Seen::Nothing,
-                    deadline: None,
-                    identity,
-                    base: None,
-                },
-                is_whole: true,
-                builds_on: None,
-                starts_life: true,
+                ..change(*db, key, act, seen, identity)
             };
             self.state
                 .backlog
-                .append(vec![change], self.now, self.state.cut_at, false);
+                .append(vec![change], self.now, current_at.unwrap_or(0), false);
             view.set_mark(key, OWN);
         }
     }

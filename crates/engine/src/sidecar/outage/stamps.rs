@@ -2,7 +2,7 @@
 //! at the same time settle whose write stands.
 //!
 //! They are fields of a few hashes for each ten-minute period, since a key for each would double the
-//! upstream's memory. A period's hashes expire at the end of the next.
+//! upstream's memory. A period's hashes go at the end of the next.
 
 use foldhash::HashSet;
 use holdover_keyspace::Millis;
@@ -13,7 +13,10 @@ use crate::sidecar::link::{ConnectionId, Expect};
 use crate::sidecar::state::{State, Turn};
 
 const PERIOD: Millis = 10 * 60 * 1000;
-/// Smaller hashes make shorter pauses when the upstream frees them. A slot needs only one.
+/// Redis stops all clients while it frees a hash that has expired, but not for `UNLINK`. So a node unlinks
+/// a period's hashes, and they expire this much later in case it cannot.
+const TIME_TO_UNLINK: Millis = 30_000;
+/// That shortens the pauses if they do expire. A slot needs only one.
 const BUCKETS: u8 = 16;
 /// After recovering, a node stamps its live writes for this long.
 const LIVE_TIME: Millis = 60 * 1000;
@@ -25,6 +28,9 @@ pub(super) enum StampKind {
     Set = b's',
     Delete = b'd',
     Live = b'l',
+    /// This and the next are about `refill` keys, and have a field of their own.
+    Refill = b'r',
+    Withdraw = b'w',
 }
 
 /// The kind, the node, when the key was written and when it was stamped, by the upstream's clock.
@@ -36,20 +42,14 @@ pub(super) fn stamp(kind: StampKind, node: [u8; 6], written_at: Millis, now: Mil
     stamp
 }
 
-/// The field that stands for a key, and its bucket.
+/// The field that stands for a key, and the letter of its bucket.
 pub(super) fn stamp_field(lane: Lane, key: &[u8]) -> ([u8; 8], u8) {
     let field = xxhash_rust::xxh3::xxh3_64(key).to_be_bytes();
-    (
-        field,
-        if lane.slot().is_some() {
-            0
-        } else {
-            field[0] % BUCKETS
-        },
-    )
+    let buckets = if lane.slot().is_some() { 1 } else { BUCKETS };
+    (field, b'a' + field[0] % buckets)
 }
 
-/// A period's keys start with `stem`, and go on with a bucket's number or with `writers`.
+/// A period's keys start with `stem`, and go on with a bucket's letter or with `writers`.
 pub(super) struct Period {
     pub stem: String,
     pub expires_at: Millis,
@@ -61,8 +61,16 @@ impl State {
         let number = time / PERIOD - back;
         Period {
             stem: self.own_key(lane.slot(), format_args!("stamps:{number}:")),
-            expires_at: (number + 2) * PERIOD,
+            expires_at: (number + 2) * PERIOD + TIME_TO_UNLINK,
         }
+    }
+
+    /// The period that holds `time`, to stamp in.
+    pub(super) fn open_stamp_period(&mut self, lane: Lane, time: Millis) -> Period {
+        if lane.slot().is_none() {
+            self.stamped_periods.insert((time / PERIOD * PERIOD, lane));
+        }
+        self.stamp_period(lane, time, 0)
     }
 }
 
@@ -75,10 +83,8 @@ pub(in crate::sidecar) struct LiveStamps {
 
 impl LiveStamps {
     pub fn begin(&mut self, now: Millis) {
-        *self = Self {
-            until: now + LIVE_TIME,
-            stamped: HashSet::default(),
-        };
+        *self = Self::default();
+        self.extend(now);
     }
 
     /// The minute counts from the end of replay.
@@ -90,10 +96,21 @@ impl LiveStamps {
     pub fn forget(&mut self) {
         self.stamped = HashSet::default();
     }
+
+    fn is_due(&mut self, now: Millis) -> bool {
+        if self.until != 0 && now >= self.until {
+            *self = Self::default();
+        }
+        if self.stamped.len() >= MOST_REMEMBERED {
+            self.stamped.clear();
+        }
+        self.until != 0
+    }
 }
 
 impl Turn<'_> {
-    /// Stamps the keys of a write that is about to be sent, if this node has only just recovered.
+    /// Stamps the keys of a write that is about to be sent, if this node has only just recovered or
+    /// the write deletes a `refill` key.
     #[inline]
     pub(in crate::sidecar) fn stamp_live_write(
         &mut self,
@@ -101,43 +118,42 @@ impl Turn<'_> {
         shard: usize,
         step: &Step,
     ) {
-        let live = &mut self.state.live_stamps;
-        if live.until == 0 {
+        let policies = &self.sidecar.policies;
+        let has_recovered = self.state.live_stamps.is_due(self.now);
+        let may_withdraw =
+            policies.has_refill() && matches!(step.name(), "del" | "unlink" | "getdel");
+        if !(has_recovered || may_withdraw) || step.entry.is_none() {
             return;
         }
-        if self.now >= live.until {
-            return *live = LiveStamps::default();
-        }
-        if live.stamped.len() >= MOST_REMEMBERED {
-            live.stamped.clear();
-        }
-        for key in step
-            .keys()
-            .filter(|key| step.entry.is_some() && !self.sidecar.policies.is_strict(key))
-        {
+        let (node, clock_offset) = (
+            self.state.backlog.node_bytes(),
+            self.state.shards[shard].clock_offset,
+        );
+        let now = self.now + clock_offset;
+        for key in step.keys().filter(|key| !policies.is_strict(key)) {
             let lane = Lane::of(self.sidecar.gates.is_cluster(), step.db, key);
             let (field, bucket) = stamp_field(lane, key);
-            if self.state.live_stamps.stamped.insert((lane, field)) {
-                let (node, now) = (
-                    self.state.backlog.node_bytes(),
-                    self.now + self.state.shards[shard].clock_offset,
-                );
-                let period = self.state.stamp_period(lane, now, 0);
-                if lane.slot().is_none()
-                    && self
-                        .state
-                        .live_stamps
-                        .stamped
-                        .insert((lane, period.expires_at.to_be_bytes()))
-                {
-                    self.send_stamp(id, lane, &period, &"writers", [&node, b""]);
+            if has_recovered && self.state.live_stamps.stamped.insert((lane, field)) {
+                let period = (lane, (now / PERIOD).to_be_bytes());
+                if lane.slot().is_none() && self.state.live_stamps.stamped.insert(period) {
+                    self.send_stamp(id, lane, now, &"writers", [&node, b""]);
                 }
                 self.send_stamp(
                     id,
                     lane,
-                    &period,
-                    &bucket,
+                    now,
+                    &char::from(bucket),
                     [&field, &stamp(StampKind::Live, node, now, now)],
+                );
+            }
+            if may_withdraw && let Some(time) = self.remember_delete(shard, step.db, key) {
+                let stamp = stamp(StampKind::Withdraw, node, time + clock_offset, now);
+                self.send_stamp(
+                    id,
+                    lane,
+                    now,
+                    &char::from(bucket),
+                    [&[&field[..], b"r"].concat(), &stamp],
                 );
             }
         }
@@ -147,23 +163,43 @@ impl Turn<'_> {
         &mut self,
         id: ConnectionId,
         lane: Lane,
-        period: &Period,
+        time: Millis,
         name: &dyn std::fmt::Display,
         [field, value]: [&[u8]; 2],
     ) {
-        let (key, connection) = (
+        let period = self.state.open_stamp_period(lane, time);
+        let (key, expires_at) = (
             format!("{}{name}", period.stem),
-            self.state.connections.writer(id, self.now),
+            period.expires_at.to_string(),
         );
+        let connection = self.state.connections.writer(id, self.now);
         connection.select(lane.db());
         connection.send(&[b"HSET", key.as_bytes(), field, value], Expect::Nothing);
         connection.send(
-            &[
-                b"PEXPIREAT",
-                key.as_bytes(),
-                itoa::Buffer::new().format(period.expires_at).as_bytes(),
-            ],
+            &[b"PEXPIREAT", key.as_bytes(), expires_at.as_bytes()],
             Expect::Nothing,
         );
+    }
+
+    /// Removes the hashes of a period that this node has stamped in, once nobody reads them.
+    pub(in crate::sidecar) fn unlink_old_stamps(&mut self) {
+        let Some(&(start, lane)) = self.state.stamped_periods.first() else {
+            return;
+        };
+        // Only a lone server has periods that are noted. Nodes differ a little about its clock.
+        let shard = &self.state.shards[0];
+        if self.now + shard.clock_offset < start + 2 * PERIOD + TIME_TO_UNLINK / 6 {
+            return;
+        }
+        if shard.phase.is_up() {
+            let stem = self.state.stamp_period(lane, start, 0).stem;
+            let keys = (0..BUCKETS).map(|bucket| format!("{stem}{}", char::from(b'a' + bucket)));
+            let request: Vec<_> = std::iter::once("UNLINK".to_owned()).chain(keys).collect();
+            let link = self.link(0);
+            link.select(lane.db());
+            link.write(&request);
+            link.expected.push_back(Expect::Nothing);
+        }
+        self.state.stamped_periods.pop_first();
     }
 }

@@ -66,12 +66,7 @@ fn unread_keys_are_loaded_kept_current_and_loaded_again_after_a_gap() {
         direct.run_all(&["DEL login:3", "SET login:gap v"]);
         node.heal();
         cut_once_mirrored(&mut node, "login:gap");
-        eventually("the deleted key to go", || {
-            node.heal();
-            super::pause(400);
-            node.cut();
-            node.run("GET login:3").is_null()
-        });
+        assert!(node.run("GET login:3").is_null());
     }
 }
 

@@ -7,6 +7,7 @@ mod formats;
 mod managed;
 mod mirror;
 mod recovery;
+mod replay;
 mod replayed;
 mod soak;
 mod tracking;

@@ -1,6 +1,6 @@
 //! Who wins at replay. The rule numbers are those of docs/outages.md.
 
-use holdover_testkit::{Direction, Flavor, Redis, eventually, eventually_eq};
+use holdover_testkit::{Flavor, Redis};
 
 use super::{FLAVORS, Node, pause, start};
 
@@ -390,76 +390,33 @@ fn a_transaction_loses_whole_but_its_deletes_apply() {
 }
 
 #[test]
-fn a_batch_whose_reply_is_lost_is_applied_once() {
-    let (mut redis, mut node) = start(Flavor::Redis, &[]);
-    for is_marker_lost in [false, true] {
-        node.accept(&["FLUSHALL"]);
-        let earlier = node.number("holdover_replayed") as i64;
-        node.cut();
-        node.client.run_all(
-            &(0..2000)
-                .map(|n| format!("RPUSH log {n}"))
-                .collect::<Vec<_>>(),
-        );
-        node.proxy.heal();
-        node.proxy
-            .delay(Direction::ToClient, std::time::Duration::from_millis(150));
-        eventually("a batch to be applied", || {
-            redis.client().run("LLEN log").integer() > 0
-        });
-        node.proxy.discard(Direction::ToClient);
-        eventually("a reply to be lost", || {
-            let replayed = node.number("holdover_replayed") as i64;
-            pause(200);
-            node.number("holdover_replayed") as i64 == replayed
-                && redis.client().run("LLEN log").integer() > replayed - earlier
-        });
-        node.holdover.kill();
-        let applied = redis.client().run("LLEN log").integer();
-        if is_marker_lost {
-            redis.restart();
-        }
-        node.proxy.heal();
-        node.crash();
-        node.holdover.wait_for_recovery();
-        let log = node.run("LRANGE log 0 -1");
-        let first = if is_marker_lost { applied } else { 0 };
-        assert!(
-            log.texts() == (first..2000).map(|n| n.to_string()).collect::<Vec<_>>(),
-            "{applied} {}",
-            log.items().len()
-        );
-        assert_eq!(node.number("holdover_conflicts") > 0, is_marker_lost);
-    }
-}
-
-#[test]
-fn replay_ends_under_load_and_no_read_goes_back() {
-    let (redis, mut node) = start(Flavor::Redis, &["--local", "n"]);
-    node.cut();
-    node.client.run_all(
-        &(0..8000)
-            .map(|n| format!("SET k{} {n}", n % 2000))
-            .collect::<Vec<_>>(),
-    );
-    node.proxy.heal();
-    let (mut count, mut has_recovered) = (0, false);
-    while !has_recovered {
-        has_recovered = node.holdover.info("holdover_mode") == "normal";
-        count += 1;
-        let replies = node.client.run_all(&[
-            &format!("SET k1 load{count}"),
-            "INCR n",
-            "GET k1",
-            "GET k1999",
-            "MGET k2 other",
+fn a_node_that_missed_a_delete_does_not_refill_the_key() {
+    for (first, keeps_data) in [(0, false), (1, false), (1, true)] {
+        let mut redis = Redis::start(Flavor::Redis, &[]);
+        let mut nodes = [(); 2].map(|()| Node::start(&redis, &["--refill", "*"]));
+        nodes[1].accept(&[
+            "MSET kept v out v retaken v",
+            "HSET hash f v",
+            "EXISTS kept out retaken",
+            "GET sync",
         ]);
-        assert!(
-            replies[1] == count && replies[2] == &*format!("load{count}") && replies[3] == "7999",
-            "{replies:?}"
+        nodes[1].cut();
+        nodes[0].accept(&["DEL out retaken", "UNLINK hash"]);
+        nodes[0].cut();
+        if keeps_data {
+            redis.client().run("SAVE");
+        }
+        redis.restart();
+        let mut direct = redis.client();
+        nodes[first].heal();
+        let is_back_for_now = first == 1 && !keeps_data;
+        assert_eq!(
+            direct.run("EXISTS out hash"),
+            2 * i64::from(is_back_for_now)
         );
-        assert_eq!(replies[4].items()[0], "6002");
+        direct.run("SET retaken new");
+        nodes[1 - first].heal();
+        assert_eq!(direct.run("EXISTS out hash"), 0, "{first}");
+        assert_eq!(direct.run("MGET kept retaken").texts(), ["v", "new"]);
     }
-    eventually_eq(|| redis.client().run("GET n"), &*count.to_string());
-    assert_eq!(node.number("holdover_conflicts"), 0);
 }

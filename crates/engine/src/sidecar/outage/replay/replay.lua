@@ -1,0 +1,183 @@
+-- Applies a batch of outage writes and, in the same step, notes under the node's marker how far it
+-- got and what lost. A batch that is sent again is therefore skipped.
+--
+-- KEYS[1] is the marker. ARGV has the fixed arguments below, the keys of staged values, and then each
+-- change's text and commands. The rest of each change is packed in `headers`.
+--
+-- The reply is the last sequence number applied, and the conflicts that the node has yet to record:
+-- {sequence, index, reason}, and for an upstream value that was overwritten also {type, text or DUMP
+-- payload, full length, deadline}.
+-- luacheck: read globals rules sizes stamps
+
+local call, argv = redis.call, ARGV
+-- The sequence numbers up to which the lane must have been applied, the node has recorded the
+-- conflicts, and writes were sent before.
+local after, recorded, sent_before = tonumber(argv[1]), tonumber(argv[2]), argv[3]
+local marker_lifetime, last_text_byte, kept_bytes = argv[4], argv[5], tonumber(argv[6])
+local FIRST_FOR_STAMPS, LAST_FOR_STAMPS, FIRST_STAGED = 7, 11, 14
+local headers, first_word = argv[12], FIRST_STAGED + tonumber(argv[13])
+
+local LEAD, DETAILS = '<I4Bc1dI4c0Bc0c8c19', '<BBBBBBI4I4I4I4ddI4c0'
+local MOST_DUMPED = 1000
+-- The node sizes a batch by what it expects to find. Past so many microseconds of other work, the
+-- rest is left for another call.
+local MOST_SURPRISE, BYTES_PER_MICROSECOND, CHANGE_MICROSECONDS = 1500, 400, 6
+
+local marker = call('HMGET', KEYS[1], 'applied', 'doubt', 'conflicts')
+local applied = tonumber(marker[1]) or 0
+-- Without the marker nobody knows whether what was sent before has been applied.
+local doubt_text = marker[2] or sent_before
+local doubt = tonumber(doubt_text)
+
+---@type table[]
+local conflicts = {}
+for _, conflict in ipairs(marker[3] and cmsgpack.unpack(marker[3]) or {}) do
+  conflicts[#conflicts + 1] = conflict[1] > recorded and conflict or nil
+end
+if applied < after then
+  return { applied, conflicts }
+end
+
+-- These fail now, before anything has changed, if the marker may not be written or a value not renamed.
+call('HSET', KEYS[1], 'doubt', doubt_text)
+call('PEXPIRE', KEYS[1], marker_lifetime)
+for at = FIRST_STAGED, first_word - 1 do
+  if call('PTTL', argv[at]) < 0 then
+    call('UNLINK', argv[at])
+    return redis.error_reply('OOM a staged value was evicted')
+  end
+  call('RENAME', argv[at], argv[at])
+end
+
+local has_rivals, surprise = stamps.open(unpack(argv, FIRST_FOR_STAMPS, LAST_FOR_STAMPS)), 0
+
+--- The key's type, and if it is a string, its text or more of it than any text in a batch has.
+---@param key string
+---@return string, string?
+local function look_at(key)
+  local text = redis.pcall('GETRANGE', key, '0', last_text_byte)
+  if type(text) == 'string' and text ~= '' then
+    surprise = surprise + #text / BYTES_PER_MICROSECOND
+    return 'string', text
+  end
+  local kind = call('TYPE', key).ok
+  return kind, kind == 'string' and call('GET', key) or nil
+end
+
+---@param change Change
+---@param kind string
+---@param text string?
+local function record_overwritten(change, kind, text)
+  local key = change.key
+  local payload = text or sizes.dump(key, kind, MOST_DUMPED, kept_bytes)
+  local length = text and (#text < kept_bytes and #text or sizes.length(key, kind)) or payload and #payload or -1
+  -- A transaction cannot stop early, so it keeps less.
+  local kept = (payload or ''):sub(1, surprise < 4 * MOST_SURPRISE and kept_bytes or 256)
+  -- The value is copied into the marker and the reply.
+  surprise = surprise + CHANGE_MICROSECONDS + 4 * #kept / BYTES_PER_MICROSECOND
+  local deadline = call('PEXPIRETIME', key)
+  conflicts[#conflicts + 1] = { change.sequence, change.index, 'overwritten', kind, kept, length, deadline }
+end
+rules.open(look_at, record_overwritten)
+
+--- Where the next change lies in `headers` and in ARGV.
+local header_at, word_at = 1, first_word
+
+---@return Change
+local function read_change()
+  local size, _, bucket, sequence, key, deadline, field, stamp, details_at = struct.unpack(LEAD, headers, header_at)
+  local act, seen, expired, restarted, old_passed, in_flight, followers, index, base_words, words, old_deadline, cut_at,
+    digest = struct.unpack(DETAILS, headers, details_at)
+  local text, start = argv[word_at], word_at + 1
+  header_at, word_at = header_at + size, start + words
+  return {
+    act = act, seen = seen, digest = digest, sequence = sequence, index = index, followers = followers,
+    key = key, text = text, deadline = deadline, old_deadline = old_deadline, cut_at = cut_at,
+    has_expired = expired == 1, has_restarted = restarted == 1, old_deadline_passed = old_passed == 1,
+    was_in_flight = in_flight == 1, is_in_doubt = sequence <= doubt, bucket = bucket, field = field, stamp = stamp,
+    base_start = start, commands_start = start + base_words, commands_end = word_at,
+  }
+end
+
+--- The reason that `decide` gives, or the upstream's error.
+---@param decide fun(change: Change): string?
+---@param change Change
+---@return string?
+local function attempt(decide, change)
+  local succeeded, result = pcall(decide, change)
+  if succeeded then
+    return result
+  end
+  return 'rejected ' .. tostring(type(result) == 'table' and result.err or result)
+end
+
+--- Applies a change, unless there is already a reason for it to lose.
+---@param change Change
+---@param reason string?
+local function settle(change, reason)
+  reason = reason or attempt(rules.apply, change)
+  if reason then
+    pcall(rules.concede, change)
+    conflicts[#conflicts + 1] = { change.sequence, change.index, reason }
+  end
+end
+
+--- A transaction wins or loses whole.
+---@param first Change
+local function apply_transaction(first)
+  ---@type Change[], table<string, boolean>, table<integer, string>
+  local changes, is_judged, reasons = {}, {}, {}
+  for number = 1, first.followers + 1 do
+    local change = number == 1 and first or read_change()
+    changes[number] = change
+    if not is_judged[change.key] then
+      is_judged[change.key] = true
+      local reason = attempt(rules.judge, change)
+      -- As in EXEC, a command's own error does not undo the others.
+      reasons[number] = reason and not reason:find('^rejected') and reason or nil
+    end
+  end
+  local has_lost = next(reasons) ~= nil
+  for number, change in ipairs(changes) do
+    local loses = has_lost and not rules.survives_its_transaction(change)
+    settle(change, loses and (reasons[number] or 'transaction') or nil)
+  end
+end
+
+local reached, last_header = applied, #headers
+local unpack_header, try, rivals_stamp, leave_stamp = struct.unpack, redis.pcall, stamps.of_rivals, stamps.leave
+while header_at <= last_header and surprise < MOST_SURPRISE do
+  local size, is_new, bucket, sequence, key, deadline, field, stamp = unpack_header(LEAD, headers, header_at)
+  -- Most writes set a string that the upstream does not have, and that takes one call.
+  local reply
+  if is_new == 1 and sequence > applied and not (has_rivals and rivals_stamp(bucket, field)) then
+    if deadline == '' then
+      reply = try('SET', key, argv[word_at], 'NX')
+    else
+      reply = try('SET', key, argv[word_at], 'NX', 'PXAT', deadline)
+    end
+  end
+  if reply and reply.ok then
+    leave_stamp(bucket, field, stamp)
+    header_at, word_at, reached = header_at + size, word_at + 1, sequence
+  elseif sequence <= applied then
+    read_change()
+  else
+    local change = read_change()
+    if change.followers == 0 then
+      settle(change)
+    else
+      apply_transaction(change)
+    end
+    reached, surprise = sequence, surprise + is_new * CHANGE_MICROSECONDS
+  end
+end
+
+if reached > applied then
+  call('HSET', KEYS[1], 'applied', ('%.0f'):format(reached), 'conflicts', cmsgpack.pack(conflicts))
+end
+stamps.write()
+for at = FIRST_STAGED, first_word - 1 do
+  call('UNLINK', argv[at])
+end
+return { reached, conflicts }
