@@ -93,11 +93,11 @@ impl Backlog {
             .iter()
             .for_each(|(lanes, is_applied)| backlog.advance(lanes, *is_applied));
         backlog.index_journal()?;
-        if let Some(stored) = &stored {
-            stored.check_upstream(folder, settings, backlog.writes)?;
+        let node_file = NodeFile::new(backlog.node, settings, backlog.next_sequence);
+        if !settings.adopt_journal {
+            node_file.check_upstream(stored.as_ref(), folder, backlog.writes)?;
         }
-        NodeFile::new(backlog.node, settings, backlog.next_sequence)
-            .write(folder, stored.as_ref())?;
+        node_file.write(folder, stored.as_ref())?;
         backlog.free_disk();
         Ok((backlog, journal))
     }
@@ -276,6 +276,8 @@ impl Backlog {
         for &(lane, sequence) in lanes {
             let progress = self.lanes.entry(lane).or_default();
             progress.sent = progress.sent.max(sequence);
+            // That matters only if the node file was lost.
+            self.next_sequence = self.next_sequence.max(sequence + 1);
             if is_applied {
                 progress.applied = progress.applied.max(sequence);
             }

@@ -1,9 +1,9 @@
 //! What lets replay tell whether the upstream still has a value. `digests.lua` takes the same digests.
 
 use holdover_commands::script::Sha;
-use holdover_keyspace::{Content, Value};
+use holdover_keyspace::{Content, Stored, Value};
 
-use super::record::Seen;
+use super::record::{Image, Seen};
 use crate::sidecar::copies::is_holdable;
 
 /// About how many microseconds the script may spend on one value.
@@ -16,6 +16,10 @@ const LONGEST_SHORT_TEXT: usize = 40;
 /// About how many microseconds the script takes over so many bytes.
 pub(super) fn text_weight(bytes: usize) -> usize {
     bytes.div_ceil(BYTES_PER_MICROSECOND)
+}
+
+fn sha_of(text: &[u8]) -> String {
+    String::from_utf8_lossy(Sha::of(text).as_bytes()).into_owned()
 }
 
 /// The first 48 bits of a SHA-1, which a Lua number holds exactly.
@@ -58,19 +62,38 @@ fn sum_of(value: &Value) -> Option<u64> {
     Some(sum % (1 << 48))
 }
 
+impl Image<'_> {
+    pub fn seen(&self) -> Option<Seen<'static>> {
+        match self {
+            Self::Text(text) => Some(Seen::of(Content::Text(text))),
+            Self::Dump(_) => match self.to_stored()? {
+                Stored::Value(value) => Some(Seen::of(Content::Value(&value))),
+                Stored::Text(_) => None,
+            },
+        }
+    }
+
+    /// As [`Seen::scripted_digest`], also of a short text.
+    pub fn scripted_digest(&self) -> String {
+        match self.seen() {
+            Some(Seen::ShortText(text)) => sha_of(&text),
+            seen => seen.as_ref().map_or("", Seen::scripted_digest).to_owned(),
+        }
+    }
+}
+
 impl Seen<'_> {
     pub fn of(content: Content) -> Seen<'static> {
         let (digest, weight, holds_until) = match content {
             Content::Text(text) if text.len() <= LONGEST_SHORT_TEXT => {
                 return Seen::ShortText(text.to_vec().into());
             }
-            Content::Text(text) => {
-                let mut digest = String::from_utf8_lossy(Sha::of(text).as_bytes()).into_owned();
-                if text.len() > LONGEST_SCRIPTED_TEXT {
-                    digest = format!("string:{}:{digest}", text.len());
-                }
+            // Only this node takes the sum of a bulky text, so it can be a quick one.
+            Content::Text(text) if text.len() > LONGEST_SCRIPTED_TEXT => {
+                let digest = format!("string:{}:{}", text.len(), xxhash_rust::xxh3::xxh3_64(text));
                 (digest, text_weight(text.len()), None)
             }
+            Content::Text(text) => (sha_of(text), text_weight(text.len()), None),
             Content::Value(value) => {
                 let (head, sum) = (
                     format!("{}:{}:", value.kind().name(), value.len()),

@@ -34,21 +34,22 @@ impl NodeFile {
             .transpose()?)
     }
 
-    /// Refuses to send `writes` that await replay to another upstream, unless told to.
+    /// Refuses to send `writes` that await replay to another upstream than `old` names.
     pub fn check_upstream(
         &self,
+        old: Option<&Self>,
         folder: &DataFolder,
-        settings: &Settings,
         writes: u64,
     ) -> Result<(), SidecarError> {
-        if writes == 0 || self.upstream == settings.upstream_name || settings.adopt_journal {
+        let theirs = old.map_or("an upstream whose name was lost", |old| &old.upstream);
+        if writes == 0 || theirs == self.upstream {
             return Ok(());
         }
         Err(SidecarError::OtherUpstream {
             folder: folder.path().display().to_string(),
             writes,
-            theirs: self.upstream.clone(),
-            ours: settings.upstream_name.clone(),
+            theirs: theirs.to_owned(),
+            ours: self.upstream.clone(),
         })
     }
 

@@ -205,16 +205,22 @@ fn a_write_that_runs_late_does_not_restart_its_countdown() {
     let mut redis = Redis::start(Flavor::Redis, &[]);
     let holdover = Holdover::sidecar(BINARY, &redis.url(), &["--upstream-timeout", "1500"]);
     let mut client = holdover.client();
-    client.run_all(&["SET k old", "SET login v"]);
+    client.run_all(&["SET k old", "SET login v", "HSET h f old"]);
     redis.freeze();
-    assert_eq!(
-        client.run_all(&["SET k v PX 1200", "PEXPIRE login 1200"])[0],
-        "OK"
-    );
+    let replies = client.run_all(&[
+        "SET k v PX 1200",
+        "PEXPIRE login 1200",
+        "MULTI",
+        "DEL h",
+        "HSET h f v",
+        "PEXPIRE h 1200",
+        "EXEC",
+    ]);
+    assert!(replies[0] == "OK" && replies[6].items().len() == 3);
     pause(1300);
     redis.thaw();
     holdover.wait_for_recovery();
-    assert_eq!(redis.client().run("EXISTS k login"), 0);
+    assert_eq!(redis.client().run("EXISTS k login h"), 0);
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! One call of the replay script. `replay.lua` describes the arguments.
 
-use holdover_commands::script::Sha;
 use holdover_keyspace::Millis;
 use holdover_resp::{Protocol, Reply};
 
@@ -126,13 +125,13 @@ impl Batch {
         let has_expired = turn.has_passed(deadline);
 
         let is_staged = prepared.is_some_and(|prepared| prepared.staged_at.is_some());
-        let expired_digest;
+        let own_digest;
         let (code, text): (_, &[u8]) = match &change.act {
-            Act::Set(Image::Text(text)) if has_expired => {
-                expired_digest = Sha::of(text);
-                (Code::SetText, expired_digest.as_bytes())
+            Act::Set(Image::Text(text)) if !is_staged && !has_expired => (Code::SetText, text),
+            Act::Set(image) if writes.was_in_flight => {
+                own_digest = image.scripted_digest();
+                (Code::SetValue, own_digest.as_bytes())
             }
-            Act::Set(Image::Text(text)) if !is_staged => (Code::SetText, text),
             Act::Set(_) => (Code::SetValue, b""),
             Act::Delete => (Code::Delete, b""),
             Act::Edit(_) => (Code::Edit, b""),
@@ -157,8 +156,7 @@ impl Batch {
         let seen = prepared
             .and_then(|prepared| prepared.seen.as_ref())
             .unwrap_or(&before.seen);
-        let is_new =
-            code == Code::SetText && seen.expects_no_value() && !has_expired && followers == 0;
+        let is_new = code == Code::SetText && seen.expects_no_value() && followers == 0;
         let (seen, digest) = encode_seen(seen, now);
         let (field, bucket) = stamp_field(self.lane, key);
         let (kind, written_at) = match code {

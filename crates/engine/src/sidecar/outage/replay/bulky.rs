@@ -12,6 +12,7 @@ use crate::sidecar::copies::{MAX_ELEMENTS, MAX_VALUE_BYTES};
 use crate::sidecar::link::OwnScript;
 use crate::sidecar::lua::own_script;
 use crate::sidecar::outage::digest::{MOST_SCRIPTED_WEIGHT, text_weight};
+use crate::sidecar::outage::image::Words;
 use crate::sidecar::outage::record::{Act, Change, Image, Seen, Writes};
 use crate::sidecar::state::Turn;
 
@@ -49,18 +50,6 @@ fn compared_weight(change: &Change) -> usize {
     }
 }
 
-/// A long text that the upstream may have already, since it was on its way when the link broke.
-fn text_in_flight<'c>(writes: &Writes, change: &'c Change) -> Option<&'c [u8]> {
-    match &change.act {
-        Act::Set(Image::Text(text))
-            if writes.was_in_flight && text_weight(text.len()) > MOST_SCRIPTED_WEIGHT =>
-        {
-            Some(text)
-        }
-        _ => None,
-    }
-}
-
 impl Turn<'_> {
     /// About how many microseconds of the upstream's time a change takes.
     pub(super) fn weight(&self, change: &Change) -> usize {
@@ -91,7 +80,7 @@ impl Turn<'_> {
                 // After an earlier change of the same record the key will not be what it is now.
                 let is_first = changed.insert(change.key.to_vec());
                 let look = is_first
-                    .then(|| self.look_request(writes, change, part.shard))
+                    .then(|| self.look_request(change, part.shard))
                     .flatten();
                 let staged_at = self
                     .state
@@ -118,33 +107,30 @@ impl Turn<'_> {
     }
 
     /// The request that fetches what a change is to be compared with, if that is bulky.
-    fn look_request(
-        &mut self,
-        writes: &Writes,
-        change: &Change,
-        shard: usize,
-    ) -> Option<Vec<Vec<u8>>> {
+    fn look_request(&mut self, change: &Change, shard: usize) -> Option<Words> {
+        if compared_weight(change) <= MOST_SCRIPTED_WEIGHT {
+            return None;
+        }
         let (key, number) = (change.key.to_vec(), |number: usize| {
             number.to_string().into()
         });
-        let is_compared = compared_weight(change) > MOST_SCRIPTED_WEIGHT;
-        let seen_length = change.before.seen.text_length().filter(|_| is_compared);
-        if is_compared && seen_length.is_none() {
-            let sha = self
-                .load_own(self.link_id(shard), &LOOK)
-                .as_bytes()
-                .to_vec();
-            return Some(vec![
-                "EVALSHA".into(),
-                sha,
-                "1".into(),
-                key,
-                number(MAX_ELEMENTS),
-                number(MAX_VALUE_BYTES),
-            ]);
-        }
-        let longest = seen_length.max(text_in_flight(writes, change).map(<[u8]>::len))?;
-        Some(vec!["GETRANGE".into(), key, "0".into(), number(longest)])
+        Some(match change.before.seen.text_length() {
+            Some(length) => vec!["GETRANGE".into(), key, "0".into(), number(length)],
+            None => {
+                let sha = self
+                    .load_own(self.link_id(shard), &LOOK)
+                    .as_bytes()
+                    .to_vec();
+                vec![
+                    "EVALSHA".into(),
+                    sha,
+                    "1".into(),
+                    key,
+                    number(MAX_ELEMENTS),
+                    number(MAX_VALUE_BYTES),
+                ]
+            }
+        })
     }
 
     /// The requests that build a change's value under another key, if it is bulky.
@@ -154,7 +140,7 @@ impl Turn<'_> {
         change: &Change,
         shard: usize,
         key: &[u8],
-    ) -> Vec<Vec<Vec<u8>>> {
+    ) -> Vec<Words> {
         let has_expired =
             self.has_passed(self.state.backlog.final_deadline(writes.sequence, change));
         let image = self
@@ -179,31 +165,17 @@ impl Round {
     /// Takes the upstream's value, or the `WRONGTYPE` error that says that it is no string.
     pub(super) fn take_look(&mut self, place: Place, reply: &Frame) {
         self.records.each(&[place], |writes, _, _| {
-            let change = &writes.changes[place.1];
-            let (seen, is_compared) = (
-                &change.before.seen,
-                compared_weight(change) > MOST_SCRIPTED_WEIGHT,
-            );
+            let seen = &writes.changes[place.1].before.seen;
             let found = match reply {
+                Frame::Bulk(text) if seen.text_length().is_some() => {
+                    Some(Seen::of(Content::Text(text)))
+                }
+                Frame::Bulk(payload) => Image::Dump((*payload).into()).seen(),
+                Frame::Error(_) => None,
                 // The script will find it missing or of another length, or cannot do better either.
-                Frame::Null | Frame::Boolean(_) => return,
-                Frame::Bulk(payload) if is_compared && seen.text_length().is_none() => {
-                    holdover_rdb::restore(payload)
-                        .ok()
-                        .map(|stored| match stored {
-                            Stored::Text(text) => Seen::of(Content::Text(&text)),
-                            Stored::Value(value) => Seen::of(Content::Value(&value)),
-                        })
-                }
-                Frame::Bulk(text) if Some(*text) == text_in_flight(writes, change) => {
-                    self.prepared.entry(place).or_default().seen =
-                        Some(Seen::of(Content::Text(text)));
-                    return;
-                }
-                Frame::Bulk(text) => Some(Seen::of(Content::Text(text))),
-                _ => None,
+                _ => return,
             };
-            if is_compared && !found.is_some_and(|found| found.has_same_digest(seen)) {
+            if !found.is_some_and(|found| found.has_same_digest(seen)) {
                 self.prepared.entry(place).or_default().seen = Some(seen.that_nothing_fits());
             }
         });

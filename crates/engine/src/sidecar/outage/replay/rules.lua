@@ -4,7 +4,8 @@
 local rules = {}
 local call, argv = redis.call, ARGV
 
--- The codes of `batch.rs`. A `seen` of 0 is a key that the node had not seen.
+-- The codes of `batch.rs`. An `act` of 1 sets any other value, or one that has expired. A `seen` of 0 is a
+-- key that the node had not seen.
 local SET_TEXT, DELETE, EDIT, DEADLINE, REFILL, WITHDRAW = 0, 2, 3, 4, 5, 6
 local GUESSED, ABSENT, SHORT_TEXT, DIGEST, WHOLE_RECORD = 1, 2, 3, 4, 5
 local STAMP_BYTES, WRITTEN_AT = 19, 8
@@ -19,7 +20,7 @@ local DEADLINE_SLACK = 1000
 ---@field index integer
 ---@field followers integer
 ---@field key string
----@field text string The text to set, or its SHA-1 if it has expired.
+---@field text string The live text to set, or else the digest of a value that was on its way.
 ---@field deadline string
 ---@field old_deadline number
 ---@field cut_at number
@@ -82,18 +83,17 @@ local function is_as_seen(seen, digest, key, kind, text)
   return seen == DIGEST and digests.fits(digest, key, kind, text)
 end
 
---- Whether the upstream has the very text to be set. Once that has expired, an equal one is taken for
---- another client's, unless the write was on its way when the link broke.
+--- Whether the upstream has the very value to be set. Unless that is a live text, an equal one is taken
+--- for another client's, except when the write was on its way as the link broke.
 ---@param change Change
+---@param kind string
 ---@param text string?
 ---@return boolean
-local function has_same_text(change, text)
-  if change.act ~= SET_TEXT or not text then
-    return false
-  elseif change.has_expired then
-    return change.was_in_flight and redis.sha1hex(text) == change.text
+local function has_same_value(change, kind, text)
+  if change.act == SET_TEXT then
+    return text == change.text
   end
-  return text == change.text
+  return change.act < DELETE and change.was_in_flight and digests.fits(change.text, change.key, kind, text)
 end
 
 ---@param change Change
@@ -107,7 +107,7 @@ local function judge_set(change, kind, text, is_seen)
     return 'deleted'
   elseif rival == 'l' or (rival and written_at(stamp) >= written_at(change.stamp)) then
     return 'superseded'
-  elseif has_same_text(change, text) then
+  elseif has_same_value(change, kind, text) then
     return nil
   elseif change.seen == GUESSED and kind ~= 'none' then
     return 'existed'
@@ -148,7 +148,7 @@ function rules.judge(change)
     local has_next_holder = change.old_deadline_passed and change.seen > ABSENT and kind ~= 'none' and not is_seen
     return has_next_holder and 'reused' or nil, kind, text, is_seen
   end
-  return judge_set(change, kind, text, is_seen), kind, text, is_seen or has_same_text(change, text)
+  return judge_set(change, kind, text, is_seen), kind, text, is_seen or has_same_value(change, kind, text)
 end
 
 --- Runs commands from ARGV, where each is its length and then its words.
@@ -203,7 +203,7 @@ end
 
 ---@param change Change
 local function replace(change)
-  if change.act ~= SET_TEXT or change.has_expired then
+  if change.act ~= SET_TEXT then
     call('UNLINK', change.key)
     create(change)
   elseif change.deadline == '' then
@@ -273,7 +273,7 @@ end
 --- late, and must not last longer for that.
 ---@param change Change
 function rules.concede(change)
-  if change.was_in_flight and change.deadline ~= '' and has_same_text(change, select(2, look_at(change.key))) then
+  if change.was_in_flight and change.deadline ~= '' and has_same_value(change, look_at(change.key)) then
     call('PEXPIREAT', change.key, change.deadline, 'XX', 'LT')
   end
 end
