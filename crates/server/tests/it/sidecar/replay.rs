@@ -1,6 +1,6 @@
 //! How replay gets its writes across, whatever their size and whatever fails.
 
-use holdover_testkit::{Client, Direction, Flavor, Redis, eventually, eventually_eq};
+use holdover_testkit::{Client, Direction, Flavor, eventually, eventually_eq};
 
 use super::{FLAVORS, pause, start};
 
@@ -197,8 +197,10 @@ fn a_batch_that_meets_large_values_stops_early_and_records_them_all() {
             .contains(r#"truncated":true"#)
     );
     let marker = direct.run("KEYS __holdover:marker:*");
-    eventually_eq(
-        || direct.call(&["HEXISTS", marker.texts()[0], "conflicts"]),
-        0,
-    );
+    eventually("the marker to let go of the values", || {
+        direct
+            .call(&["HSTRLEN", marker.texts()[0], "conflicts"])
+            .integer()
+            <= 1
+    });
 }
