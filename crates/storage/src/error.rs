@@ -27,8 +27,12 @@ pub enum Error {
     )]
     Damaged { damage: Damage, folder: PathBuf },
     /// A small file fails its checksum.
-    #[error("{} is damaged: its checksum does not match", .0.display())]
-    DamagedFile(PathBuf),
+    #[error(
+        "{} is damaged: its checksum does not match; `holdover check --dir {} --salvage` sets it aside",
+        path.display(),
+        folder.display()
+    )]
+    DamagedFile { path: PathBuf, folder: PathBuf },
     /// A file comes from a newer holdover.
     #[error("{} has format version {version}, which needs a newer holdover", path.display())]
     Version { path: PathBuf, version: u32 },

@@ -141,15 +141,6 @@ impl DataFolder {
         Ok(self.path().join(copy_name))
     }
 
-    /// Whether a file starts as those of [`write_small`](Self::write_small) do.
-    pub fn is_small_file(&self, name: &str) -> bool {
-        let mut start = [0; SMALL_MAGIC.len()];
-        self.open_file(name, false)
-            .and_then(|file| file.read_at(&mut start, 0))
-            .is_ok()
-            && start == *SMALL_MAGIC
-    }
-
     /// What [`write_small`](Self::write_small) last stored under `name`.
     pub fn read_small(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let Some(file) = self.read(name)? else {
@@ -164,7 +155,10 @@ impl DataFolder {
         match parts.map(|(version, content)| (u32::from_le_bytes(*version), content)) {
             Some((SMALL_VERSION, content)) => Ok(Some(content.to_vec())),
             Some((version, _)) => Err(Error::Version { path, version }),
-            None => Err(Error::DamagedFile(path)),
+            None => Err(Error::DamagedFile {
+                path,
+                folder: self.path().to_owned(),
+            }),
         }
     }
 

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use holdover_keyspace::{Clock, Keyspace, Stripes};
 use holdover_rdb::{Dialect, Reader, Writer};
-use holdover_storage::{DataFolder, FileReader, Journal, Position};
+use holdover_storage::{DataFolder, Error, FileReader, Journal, Position};
 
 use super::error::Result;
 use super::load::{bad_trailer, count_keys, with_progress};
 use super::snapshot::{Capture, position_in, trailer};
-use super::{JOURNAL, SNAPSHOT};
+use super::{JOURNAL, NODE_FILE, SNAPSHOT};
 
 /// The state of one journal or file.
 #[derive(Debug)]
@@ -63,7 +63,7 @@ impl Finding {
     }
 }
 
-/// Examines the snapshot, every journal, RDB files and small files. Without `salvage` it changes nothing.
+/// Examines the snapshot, every journal, RDB files and the node file. Without `salvage` it changes nothing.
 pub fn check(folder: &DataFolder, salvage: bool) -> Result<Vec<Finding>> {
     let (mut findings, mut data_from) = (Vec::new(), 0);
     if let Some(file) = folder.read(SNAPSHOT)? {
@@ -85,14 +85,29 @@ pub fn check(folder: &DataFolder, salvage: bool) -> Result<Vec<Finding>> {
                 Ok(keys) => Finding::new(&name, Verdict::Sound, format!("{keys} keys")),
                 Err(error) => Finding::new(&name, Verdict::Unusable, error.to_string()),
             }));
-        } else if folder.is_small_file(&name) {
-            findings.push(match folder.read_small(&name) {
-                Ok(_) => Finding::new(&name, Verdict::Sound, "its checksum matches".to_owned()),
-                Err(error) => Finding::new(&name, Verdict::Unusable, error.to_string()),
-            });
+        } else if name == NODE_FILE {
+            findings.push(check_node_file(folder, salvage)?);
         }
     }
     Ok(findings)
+}
+
+/// A sidecar without one takes a new name, so there is nothing in it to mend.
+fn check_node_file(folder: &DataFolder, salvage: bool) -> Result<Finding> {
+    let finding = |verdict, detail: &str| Finding::new(NODE_FILE, verdict, detail.to_owned());
+    let mut damaged = match folder.read_small(NODE_FILE) {
+        Ok(_) => return Ok(finding(Verdict::Sound, "its checksum matches")),
+        Err(Error::DamagedFile { .. }) => finding(Verdict::Damaged, "its checksum does not match"),
+        Err(error) => return Ok(finding(Verdict::Unusable, &error.to_string())),
+    };
+    if salvage {
+        let original = folder.keep_original(NODE_FILE)?;
+        folder.remove(NODE_FILE)?;
+        let loss =
+            "it named the upstream; if writes await replay, start once with --adopt-journal yes";
+        damaged.note_damage([loss.to_owned()].into_iter(), &[original], true);
+    }
+    Ok(damaged)
 }
 
 /// The number of keys in an RDB file.

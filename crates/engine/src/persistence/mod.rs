@@ -32,6 +32,8 @@ use crate::settings::{Fsync, Settings};
 
 const JOURNAL: &str = "data";
 const SNAPSHOT: &str = "data.snapshot";
+/// Where a sidecar notes who it is.
+pub(crate) const NODE_FILE: &str = "node";
 /// Half the second that `everysec` promises, which leaves the other half to the disk.
 const SYNC_INTERVAL: Duration = Duration::from_millis(500);
 

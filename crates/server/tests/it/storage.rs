@@ -228,6 +228,25 @@ fn check_finds_damage_and_salvages_the_rest() {
 }
 
 #[test]
+fn a_sidecar_whose_node_file_is_damaged_replays_after_a_salvage() {
+    let mut redis = Redis::start(Flavor::Redis, &[]);
+    redis.kill();
+    let mut sidecar = Holdover::start(BINARY, &["--upstream", &redis.url()]);
+    assert_eq!(sidecar.client().run("RPUSH list once"), 1);
+    sidecar.kill();
+    fs::write(sidecar.folder().join("node"), "garbage").unwrap();
+    redis.restart();
+    for advice in ["--salvage", "--adopt-journal"] {
+        sidecar.launch(&[]);
+        assert!(!sidecar.wait_for_exit().success() && sidecar.log().contains(advice));
+        assert!(check(&sidecar, &["--salvage"]).0);
+    }
+    sidecar.restart_with(&["--adopt-journal", "yes"]);
+    sidecar.wait_for_recovery();
+    assert_eq!(redis.client().run("LRANGE list 0 -1").texts(), ["once"]);
+}
+
+#[test]
 fn a_journal_that_cannot_grow_refuses_writes_and_keeps_what_it_acknowledged() {
     let mut server = Server::new("sh", |port, folder| {
         let script = "ulimit -f 400 && exec \"$@\"";

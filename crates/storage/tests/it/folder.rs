@@ -49,7 +49,7 @@ fn a_damaged_small_file_is_an_error() {
         disk.write("state", &bytes[..length]);
         assert!(matches!(
             folder.read_small("state"),
-            Err(Error::DamagedFile(_))
+            Err(Error::DamagedFile { .. })
         ));
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::SidecarError;
 use super::record::{decode, encode};
 use crate::Settings;
+use crate::persistence::NODE_FILE;
 
-const NAME: &str = "node";
 /// Sequence numbers that a power cut may have taken from the journal are never used again.
 const SEQUENCES_PER_START: u64 = 1 << 32;
 
@@ -29,7 +29,7 @@ impl NodeFile {
 
     pub fn read(folder: &DataFolder) -> Result<Option<Self>, SidecarError> {
         Ok(folder
-            .read_small(NAME)?
+            .read_small(NODE_FILE)?
             .map(|bytes| decode(&bytes))
             .transpose()?)
     }
@@ -54,7 +54,7 @@ impl NodeFile {
     }
 
     pub fn write(&self, folder: &DataFolder, old: Option<&Self>) -> holdover_storage::Result<()> {
-        match folder.write_small(NAME, &encode(self)) {
+        match folder.write_small(NODE_FILE, &encode(self)) {
             // Only replay can free a disk that the journal has filled.
             Err(error) if old.is_some_and(|old| old.upstream == self.upstream) => {
                 tracing::error!("the data folder cannot be written: {error}");
