@@ -143,6 +143,14 @@ impl Engine {
         self.settings.read().clone()
     }
 
+    /// The length past which a reply closes its client.
+    pub(crate) fn reply_ceiling(&self) -> usize {
+        match self.settings.read().output_limits.normal.hard_bytes {
+            0 => usize::MAX,
+            bytes => bytes,
+        }
+    }
+
     /// Grows with each change, so that a session can keep its own handle on the settings.
     #[inline]
     pub(crate) fn settings_version(&self) -> u64 {

@@ -28,13 +28,21 @@ pub struct Loan {
 }
 
 /// A buffer of encoded replies. RESP3 types are written in their RESP2 form where need be.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Reply {
     bytes: Vec<u8>,
     protocol: Protocol,
     takes_loans: bool,
     loans: Vec<Loan>,
     loaned_bytes: usize,
+    ceiling: usize,
+    has_overflowed: bool,
+}
+
+impl Default for Reply {
+    fn default() -> Self {
+        Self::new(Protocol::default())
+    }
 }
 
 impl Reply {
@@ -46,7 +54,21 @@ impl Reply {
             takes_loans: false,
             loans: Vec::new(),
             loaned_bytes: 0,
+            ceiling: usize::MAX,
+            has_overflowed: false,
         }
+    }
+
+    /// Once it is longer than this, it [overflows](Self::has_overflowed). One request can name a
+    /// large value any number of times.
+    pub fn set_ceiling(&mut self, bytes: usize) {
+        self.ceiling = bytes;
+    }
+
+    /// Whether strings have been left out since it was cleared, so that it must be discarded.
+    #[inline]
+    pub fn has_overflowed(&self) -> bool {
+        self.has_overflowed
     }
 
     /// `+OK`.
@@ -84,7 +106,11 @@ impl Reply {
     /// A binary-safe string.
     #[inline(always)]
     pub fn bulk(&mut self, text: &[u8]) {
-        write_bulk(&mut self.bytes, text);
+        if self.bytes.len() <= self.ceiling {
+            write_bulk(&mut self.bytes, text);
+        } else {
+            self.has_overflowed = true;
+        }
     }
 
     /// A long string that is cheap to clone, and becomes a [`Loan`] while those are taken.
@@ -279,6 +305,7 @@ impl Reply {
     #[inline]
     pub fn clear(&mut self) {
         self.truncate(0);
+        self.has_overflowed = false;
     }
 
     /// The bytes written.

@@ -137,6 +137,7 @@ impl Session {
             client,
             engine,
         };
+        session.cap_replies();
         session.start_afresh();
         session.publish_activity();
         Ok(session)
@@ -287,7 +288,13 @@ impl Session {
         let version = self.engine.settings_version();
         if version != self.settings_version {
             (self.settings_version, self.settings) = (version, self.engine.settings());
+            self.cap_replies();
         }
+    }
+
+    #[cold]
+    fn cap_replies(&mut self) {
+        self.reply.set_ceiling(self.engine.reply_ceiling());
     }
 
     /// Moves messages and invalidations that await this client to its output.
@@ -337,11 +344,13 @@ impl Session {
     #[inline]
     fn enforce_output_limit(&mut self) {
         let limit = &self.settings.output_limits.normal;
-        if self
-            .output_gauge
-            .is_exceeded(limit, self.reply.len_with_loans(), &self.engine.clock)
+        if self.reply.has_overflowed()
+            || self
+                .output_gauge
+                .is_exceeded(limit, self.reply.len_with_loans(), &self.engine.clock)
         {
             self.reply = Reply::new(self.reply.protocol());
+            self.cap_replies();
             self.client.kill_as_slow();
         }
     }

@@ -4,8 +4,15 @@ use holdover_testkit::{Flavor, Holdover, Redis, Server, encode, eventually, even
 
 use crate::BINARY;
 
-fn resident_mib(server: &Server) -> usize {
-    server.info("used_memory_rss").parse::<usize>().unwrap() >> 20
+/// One of the figures that the system keeps of the process's memory.
+fn mib(server: &Server, name: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.id())).unwrap();
+    let mut words = status.split_whitespace().skip_while(|word| *word != name);
+    words.nth(1).unwrap().parse::<usize>().unwrap() >> 10
+}
+
+fn peak_mib(server: &Server) -> usize {
+    mib(server, "VmHWM:")
 }
 
 #[test]
@@ -63,12 +70,33 @@ fn a_command_past_a_limit_gets_an_error_that_names_it() {
 }
 
 #[test]
+fn a_request_that_names_one_value_many_times_is_stopped_at_the_output_limit() {
+    let mut gone = Redis::start(Flavor::Redis, &[]);
+    gone.kill();
+    let limit = [
+        "--client-output-buffer-limit",
+        "normal 4mb 0 0",
+        "--script-memory",
+        "4mb",
+    ];
+    for upstream in [&[][..], &["--upstream", &gone.url()]] {
+        let server = Holdover::start(BINARY, &[&limit, upstream].concat());
+        let mut client = server.client();
+        assert_eq!(client.call(&["HSET", "h", "f", &"x".repeat(500_000)]), 1);
+        let fields = ["f"; 2000];
+        let script = "return #redis.call('hmget', 'h', unpack(ARGV))";
+        let reply = client.call(&[&["EVAL_RO", script, "1", "h"], &fields[..]].concat());
+        assert!(reply.as_error().unwrap().contains("script-memory"));
+        client.send(&[&["HMGET", "h"], &fields[..]].concat());
+        assert_eq!(client.receive_until_closed(), b"");
+        assert!(peak_mib(&server) < 300);
+    }
+}
+
+#[test]
 fn a_declared_length_allocates_nothing() {
     let server = Holdover::start(BINARY, &["--threads", "1"]);
-    let reserved_gib = || {
-        let pages = std::fs::read_to_string(format!("/proc/{}/statm", server.id())).unwrap();
-        pages.split(' ').next().unwrap().parse::<usize>().unwrap() >> 18
-    };
+    let reserved_gib = || mib(&server, "VmSize:") >> 10;
     let before = reserved_gib();
     let mut clients = Vec::from_iter((0..50).map(|_| server.client()));
     for client in &mut clients {
@@ -89,7 +117,7 @@ fn a_sidecar_does_not_fetch_a_long_pipeline_of_large_values_for_a_client_that_ne
     let sent_mib = || redis.info("total_net_output_bytes").parse::<u64>().unwrap() >> 20;
     eventually("the first answers are on their way", || sent_mib() > 0);
     assert_eq!(sidecar.client().run("SET other 1"), "OK");
-    assert!(sent_mib() < 100 && resident_mib(&sidecar) < 300);
+    assert!(sent_mib() < 100 && peak_mib(&sidecar) < 300);
     for _ in 0..50 {
         assert_eq!(deaf.receive().text().len(), 1_500_001);
     }

@@ -147,6 +147,7 @@ pub fn run(
     let result = stack.push_item(COMPILED, place);
 
     reply.set_protocol(Protocol::Resp2);
+    reply.set_ceiling(limits.memory);
     scripts.watch.start();
     let mut run = Run {
         ctx,

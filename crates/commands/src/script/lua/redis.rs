@@ -79,6 +79,9 @@ fn call(stack: &mut Stack, run: &mut Run) -> Result<bool, Raise> {
         fail(stack, problem);
         return Ok(false);
     }
+    if run.reply.has_overflowed() {
+        return Err("the command's reply is larger than script-memory".into());
+    }
     let (frame, _) = Frame::parse(run.reply.as_bytes()).map_err(|_| "the command gave no reply")?;
     convert::push_frame(stack, &frame, run.reply.protocol())?;
     Ok(!matches!(frame, Frame::Error(_)))

@@ -33,12 +33,16 @@ impl Turn<'_> {
     /// Answers a job. One that finds nothing and may wait gets an empty answer, and its wish is returned.
     pub(in crate::sidecar) fn run_here(&mut self, job: &Job, steps: &[Step]) -> Option<Block> {
         let mut reply = Reply::new(job.reply_to.protocol());
+        reply.set_ceiling(self.engine.reply_ceiling());
         let write_ban = self
             .admit(job, steps)
             .map_err(|error| self.answer_error(&job.reply_to, error))
             .ok()?;
         let disk_reads = self.state.counts.disk_reads;
         let (is_guess, block) = self.execute(job, steps, write_ban, &mut reply);
+        if reply.has_overflowed() {
+            job.reply_to.client().kill_as_slow();
+        }
         if !is_guess && self.state.counts.disk_reads == disk_reads {
             let reads = steps
                 .iter()
