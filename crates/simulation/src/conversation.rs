@@ -54,12 +54,20 @@ impl Conversation {
             return None;
         }
         self.input.extend_from_slice(bytes);
-        if !self.input.is_empty() {
-            self.input.drain(..self.session.handle_input(&self.input));
-        }
         let mut output = Vec::new();
-        self.session.swap_output(&mut output);
-        Some(output)
+        loop {
+            if !self.input.is_empty() {
+                self.input.drain(..self.session.handle_input(&self.input));
+            }
+            // A session stops while its output piles up.
+            let is_held_up = !self.input.is_empty() && self.session.has_output();
+            let mut more = Vec::new();
+            self.session.swap_output(&mut more);
+            output.append(&mut more);
+            if !is_held_up {
+                return Some(output);
+            }
+        }
     }
 }
 

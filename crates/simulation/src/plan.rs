@@ -115,7 +115,7 @@ impl Plan {
             request_period: pick(&[25, 50, 100]),
             packets_per_accident: pick(&[40, 150, 1_000]),
             longest_delay: pick(&[0, 2, 2, 8]),
-            has_bulky_values: one_in(25),
+            has_bulky_values: one_in(40),
             has_direct_client: one_in(2),
             upstream_denies_info: one_in(5),
             upstream_tracked_keys: pick(&[2, 1_000, 1_000, 1_000]),

@@ -47,7 +47,7 @@ pub(super) struct State {
     pub replay: Replay,
     pub refills: Refills,
     pub live_stamps: LiveStamps,
-    /// The start of each period in which this node has stamped a database.
+    /// The number of each period in which this node has stamped a database.
     pub stamped_periods: BTreeSet<(Millis, Lane)>,
     /// When this node last left normal mode, or started.
     pub cut_at: Millis,

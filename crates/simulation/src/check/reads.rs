@@ -22,10 +22,11 @@ impl Story<'_> {
                 // databases are mirrored only once they are known to be in use.
                 Policy::Mirror if is_last && !read.is_live() && self.key.db == 0 => {
                     !tokens.is_empty()
-                        || self
+                        || (self
                             .versions
-                            .last()
-                            .is_some_and(|last| last.held.deadline.is_none())
+                            .iter()
+                            .rfind(|version| version.since < read.began))
+                        .is_some_and(|last| last.held.deadline.is_none())
                 }
                 Policy::Relaxed => is_last && read.is_live(),
                 _ => read.is_live(),

@@ -4,6 +4,8 @@
 //! They are fields of a few hashes for each ten-minute period, since a key for each would double the
 //! upstream's memory. A period's hashes go at the end of the next.
 
+use std::fmt::Display;
+
 use foldhash::HashSet;
 use holdover_keyspace::Millis;
 
@@ -12,10 +14,11 @@ use crate::sidecar::job::Step;
 use crate::sidecar::link::{ConnectionId, Expect};
 use crate::sidecar::state::{State, Turn};
 
-const PERIOD: Millis = 10 * 60 * 1000;
+pub(super) const PERIOD: Millis = 10 * 60 * 1000;
 /// Redis stops all clients while it frees a hash that has expired, but not for `UNLINK`. So a node unlinks
 /// a period's hashes, and they expire this much later in case it cannot.
 const TIME_TO_UNLINK: Millis = 30_000;
+pub(super) const PERIOD_LIFETIME: Millis = 2 * PERIOD + TIME_TO_UNLINK;
 /// That shortens the pauses if they do expire. A slot needs only one.
 const BUCKETS: u8 = 16;
 /// After recovering, a node stamps its live writes for this long.
@@ -49,28 +52,21 @@ pub(super) fn stamp_field(lane: Lane, key: &[u8]) -> ([u8; 8], u8) {
     (field, b'a' + field[0] % buckets)
 }
 
-/// A period's keys start with `stem`, and go on with a bucket's letter or with `writers`.
-pub(super) struct Period {
-    pub stem: String,
-    pub expires_at: Millis,
-}
-
 impl State {
-    /// The period that holds `time`, by the upstream's clock, or the one so many before it.
-    pub(super) fn stamp_period(&self, lane: Lane, time: Millis, back: Millis) -> Period {
-        let number = time / PERIOD - back;
-        Period {
-            stem: self.own_key(lane.slot(), format_args!("stamps:{number}:")),
-            expires_at: (number + 2) * PERIOD + TIME_TO_UNLINK,
-        }
+    /// The hashes' keys go on with a period's number, a colon, and a bucket's letter or `writers`.
+    pub(super) fn stamps_prefix(&self, lane: Lane) -> String {
+        self.own_key(lane.slot(), "stamps:")
     }
 
-    /// The period that holds `time`, to stamp in.
-    pub(super) fn open_stamp_period(&mut self, lane: Lane, time: Millis) -> Period {
+    fn stamps_key(&self, lane: Lane, period: Millis, name: impl Display) -> String {
+        format!("{}{period}:{name}", self.stamps_prefix(lane))
+    }
+
+    /// Notes that this node has stamped at `time`, by the upstream's clock.
+    pub(super) fn note_stamping(&mut self, lane: Lane, time: Millis) {
         if lane.slot().is_none() {
-            self.stamped_periods.insert((time / PERIOD * PERIOD, lane));
+            self.stamped_periods.insert((time / PERIOD, lane));
         }
-        self.stamp_period(lane, time, 0)
     }
 }
 
@@ -136,13 +132,13 @@ impl Turn<'_> {
             if has_recovered && self.state.live_stamps.stamped.insert((lane, field)) {
                 let period = (lane, (now / PERIOD).to_be_bytes());
                 if lane.slot().is_none() && self.state.live_stamps.stamped.insert(period) {
-                    self.send_stamp(id, lane, now, &"writers", [&node, b""]);
+                    self.send_stamp(id, lane, now, "writers", [&node, b""]);
                 }
                 self.send_stamp(
                     id,
                     lane,
                     now,
-                    &char::from(bucket),
+                    char::from(bucket),
                     [&field, &stamp(StampKind::Live, node, now, now)],
                 );
             }
@@ -152,7 +148,7 @@ impl Turn<'_> {
                     id,
                     lane,
                     now,
-                    &char::from(bucket),
+                    char::from(bucket),
                     [&[&field[..], b"r"].concat(), &stamp],
                 );
             }
@@ -164,14 +160,12 @@ impl Turn<'_> {
         id: ConnectionId,
         lane: Lane,
         time: Millis,
-        name: &dyn std::fmt::Display,
+        name: impl Display,
         [field, value]: [&[u8]; 2],
     ) {
-        let period = self.state.open_stamp_period(lane, time);
-        let (key, expires_at) = (
-            format!("{}{name}", period.stem),
-            period.expires_at.to_string(),
-        );
+        self.state.note_stamping(lane, time);
+        let key = self.state.stamps_key(lane, time / PERIOD, name);
+        let expires_at = (time / PERIOD * PERIOD + PERIOD_LIFETIME).to_string();
         let connection = self.state.connections.writer(id, self.now);
         connection.select(lane.db());
         connection.send(&[b"HSET", key.as_bytes(), field, value], Expect::Nothing);
@@ -183,17 +177,19 @@ impl Turn<'_> {
 
     /// Removes the hashes of a period that this node has stamped in, once nobody reads them.
     pub(in crate::sidecar) fn unlink_old_stamps(&mut self) {
-        let Some(&(start, lane)) = self.state.stamped_periods.first() else {
+        let Some(&(period, lane)) = self.state.stamped_periods.first() else {
             return;
         };
         // Only a lone server has periods that are noted. Nodes differ a little about its clock.
         let shard = &self.state.shards[0];
-        if self.now + shard.clock_offset < start + 2 * PERIOD + TIME_TO_UNLINK / 6 {
+        if self.now + shard.clock_offset < (period + 2) * PERIOD + TIME_TO_UNLINK / 6 {
             return;
         }
         if shard.phase.is_up() {
-            let stem = self.state.stamp_period(lane, start, 0).stem;
-            let keys = (0..BUCKETS).map(|bucket| format!("{stem}{}", char::from(b'a' + bucket)));
+            let keys = (0..BUCKETS).map(|bucket| {
+                self.state
+                    .stamps_key(lane, period, char::from(b'a' + bucket))
+            });
             let request: Vec<_> = std::iter::once("UNLINK".to_owned()).chain(keys).collect();
             let link = self.link(0);
             link.select(lane.db());

@@ -197,10 +197,5 @@ fn a_batch_that_meets_large_values_stops_early_and_records_them_all() {
             .contains(r#"truncated":true"#)
     );
     let marker = direct.run("KEYS __holdover:marker:*");
-    eventually("the marker to let go of the values", || {
-        direct
-            .call(&["HSTRLEN", marker.texts()[0], "conflicts"])
-            .integer()
-            <= 1
-    });
+    eventually_eq(|| direct.call(&["HLEN", marker.texts()[0]]), 2);
 }

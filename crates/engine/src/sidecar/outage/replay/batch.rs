@@ -11,7 +11,7 @@ use crate::sidecar::outage::conflicts::MOST_VALUE_BYTES;
 use crate::sidecar::outage::digest::LONGEST_SCRIPTED_TEXT;
 use crate::sidecar::outage::image::{Words, edit_commands};
 use crate::sidecar::outage::record::{Act, Change, Image, Lane, Seen, Writes};
-use crate::sidecar::outage::stamps::{StampKind, stamp, stamp_field};
+use crate::sidecar::outage::stamps::{PERIOD, PERIOD_LIFETIME, StampKind, stamp, stamp_field};
 use crate::sidecar::state::Turn;
 
 static SCRIPT: OwnScript = own_script!(
@@ -297,8 +297,7 @@ impl Turn<'_> {
     fn send_batch(&mut self, batch: &Batch, part: &mut Part, call: Call) {
         let (lane, id) = (batch.lane, self.link_id(batch.shard));
         let time = self.now + self.state.shards[batch.shard].clock_offset;
-        let present = self.state.open_stamp_period(lane, time);
-        let earlier = self.state.stamp_period(lane, time, 1);
+        self.state.note_stamping(lane, time);
         let (sha, marker) = (self.load_own(id, &SCRIPT), self.marker_key(lane));
         let mut head = Batch::new(lane, batch.shard);
         let number = |head: &mut Batch, number: u64| {
@@ -322,9 +321,10 @@ impl Turn<'_> {
             number(&mut head, value);
         }
         head.push_word(&self.state.backlog.node_bytes());
-        head.push_word(present.stem.as_bytes());
-        head.push_word(earlier.stem.as_bytes());
-        number(&mut head, present.expires_at as u64);
+        head.push_word(self.state.stamps_prefix(lane).as_bytes());
+        for value in [time, PERIOD, PERIOD_LIFETIME] {
+            number(&mut head, value as u64);
+        }
         number(&mut head, lane.slot().is_none().into());
         head.push_word(&batch.headers);
         number(&mut head, batch.staged.len() as u64);

@@ -86,9 +86,13 @@ impl Turn<'_> {
                 .push(conflict.items().get(2..).unwrap_or_default());
         }
         let last = applied.last().map(|&place| round.records.sequence(place));
-        part.may_clear_marker = outcomes
+        let has_all = outcomes
             .last_key_value()
             .is_some_and(|(&(sequence, _), _)| Some(sequence) <= last);
+        part.spent_conflicts = has_all.then_some(reached);
+        // The script goes by its own clock, which may have been in the next period.
+        self.state
+            .note_stamping(lane, self.now + self.state.shards[part.shard].clock_offset);
         if outcomes.is_empty() && !self.sidecar.policies.has_refill() {
             return;
         }
@@ -142,8 +146,6 @@ impl Turn<'_> {
         if !applied.is_empty() {
             self.state.backlog.note_applied(applied);
         }
-        // A later call clears what this one left, and may have added its own.
-        let is_latest = !self.state.replay.rounds.iter().any(Round::is_sent);
         for (&lane, part) in &round.parts {
             round
                 .records
@@ -151,11 +153,17 @@ impl Turn<'_> {
                     self.settle_change(writes.sequence, &writes.changes[index], part);
                 });
             self.state.counts.replayed += part.applied as u64;
-            if part.may_clear_marker && is_latest && self.is_recovering(part.shard) {
-                let marker = self.marker_key(lane);
+            if let Some(reached) = part
+                .spent_conflicts
+                .filter(|_| self.is_recovering(part.shard))
+            {
+                let (marker, field) = (self.marker_key(lane), format!("conflicts:{reached}"));
                 let link = self.link(part.shard);
                 link.select(lane.db());
-                link.send(&[b"HDEL", marker.as_bytes(), b"conflicts"], Expect::Nothing);
+                link.send(
+                    &[b"HDEL", marker.as_bytes(), field.as_bytes()],
+                    Expect::Nothing,
+                );
             }
         }
     }

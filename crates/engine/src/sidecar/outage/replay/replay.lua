@@ -14,8 +14,8 @@ local call, argv = redis.call, ARGV
 -- conflicts, and writes were sent before.
 local after, recorded, sent_before = tonumber(argv[1]), tonumber(argv[2]), argv[3]
 local marker_lifetime, last_text_byte, kept_bytes = argv[4], argv[5], tonumber(argv[6])
-local FIRST_FOR_STAMPS, LAST_FOR_STAMPS, FIRST_STAGED = 7, 11, 14
-local headers, first_word = argv[12], FIRST_STAGED + tonumber(argv[13])
+local FIRST_FOR_STAMPS, LAST_FOR_STAMPS, FIRST_STAGED = 7, 12, 15
+local headers, first_word = argv[13], FIRST_STAGED + tonumber(argv[14])
 
 local LEAD, DETAILS = '<I4Bc1dI4c0Bc0c8c19', '<BBBBBBI4I4I4I4ddI4c0'
 local MOST_DUMPED = 1000
@@ -23,15 +23,18 @@ local MOST_DUMPED = 1000
 -- rest is left for another call.
 local MOST_SURPRISE, BYTES_PER_MICROSECOND, CHANGE_MICROSECONDS = 1500, 400, 6
 
-local marker = call('HMGET', KEYS[1], 'applied', 'doubt', 'conflicts')
+local marker = call('HMGET', KEYS[1], 'applied', 'doubt')
 local applied = tonumber(marker[1]) or 0
 -- Without the marker nobody knows whether what was sent before has been applied.
 local doubt_text = marker[2] or sent_before
 local doubt = tonumber(doubt_text)
 
+-- The field is named for how far replay has come, so that a late request to clear it takes no others.
+local conflicts_field = 'conflicts:' .. (marker[1] or '')
+local stored = call('HGET', KEYS[1], conflicts_field)
 ---@type table[]
 local conflicts = {}
-for _, conflict in ipairs(marker[3] and cmsgpack.unpack(marker[3]) or {}) do
+for _, conflict in ipairs(stored and cmsgpack.unpack(stored) or {}) do
   conflicts[#conflicts + 1] = conflict[1] > recorded and conflict or nil
 end
 if applied < after then
@@ -174,7 +177,14 @@ while header_at <= last_header and surprise < MOST_SURPRISE do
 end
 
 if reached > applied then
-  call('HSET', KEYS[1], 'applied', ('%.0f'):format(reached), 'conflicts', cmsgpack.pack(conflicts))
+  local digits = ('%.0f'):format(reached)
+  call('HSET', KEYS[1], 'applied', digits)
+  if #conflicts > 0 then
+    call('HSET', KEYS[1], 'conflicts:' .. digits, cmsgpack.pack(conflicts))
+  end
+  if stored then
+    call('HDEL', KEYS[1], conflicts_field)
+  end
 end
 stamps.write()
 for at = FIRST_STAGED, first_word - 1 do

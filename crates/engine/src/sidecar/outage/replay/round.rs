@@ -57,8 +57,8 @@ pub(super) struct Part {
     pub calls: VecDeque<Call>,
     /// How many of the changes the upstream has applied.
     pub applied: usize,
-    /// The marker holds conflicts, and none of a later write.
-    pub may_clear_marker: bool,
+    /// How far the marker had come, if it holds conflicts and none of a later write.
+    pub spent_conflicts: Option<u64>,
 }
 
 impl Part {
@@ -241,7 +241,7 @@ impl Turn<'_> {
                     after: 0,
                     calls: VecDeque::new(),
                     applied: 0,
-                    may_clear_marker: false,
+                    spent_conflicts: None,
                 }
             });
             weight += self.weight(change);

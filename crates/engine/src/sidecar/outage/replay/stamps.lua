@@ -13,13 +13,17 @@ local rivals_stems = {}
 ---@type table<string, string>, table<string, string[]>
 local unwritten, buckets = {}, {}
 
---- Takes the node, the stems of the present period and the one before, when the present one expires,
---- and whether periods list their writers. Returns whether any other node may have stamped.
+--- Takes the node, how the keys start, the node's idea of the time, a period's length, how long after
+--- its start it expires, and whether periods list their writers. Returns whether another node may have stamped.
 ---@param ... string
 ---@return boolean
 function stamps.open(...)
-  node, stem, earlier_stem, expire_at = ...
-  lists_writers = select(5, ...) == '1'
+  local prefix, now, length, lifetime, lists = select(2, ...)
+  -- A call may run long after it was sent.
+  local seconds = redis.pcall('TIME')[1]
+  local number = math.floor((seconds and seconds * 1000 or now) / length)
+  node, stem, earlier_stem = ..., prefix .. number .. ':', prefix .. (number - 1) .. ':'
+  expire_at, lists_writers = ('%.0f'):format(number * length + lifetime), lists == '1'
   for _, period in ipairs({ stem, earlier_stem }) do
     local writers = period .. 'writers'
     if not lists_writers or call('HLEN', writers) > call('HEXISTS', writers, node) then
