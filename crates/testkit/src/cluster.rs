@@ -98,9 +98,9 @@ impl Cluster {
         self.nodes[self.shard_of(key)].client().run(line)
     }
 
-    /// Moves the keys of `slot` to the shard `to`, and leaves the old owner answering `ASK`.
+    /// Announces a move of `slot` to the shard `to`. Its keys stay, and new ones get `ASK`.
     #[track_caller]
-    pub fn begin_move(&self, slot: usize, to: usize) {
+    pub fn announce_move(&self, slot: usize, to: usize) {
         let (source, target) = (&self.nodes[self.owners[slot]], &self.nodes[to]);
         order(
             target,
@@ -110,7 +110,16 @@ impl Cluster {
             source,
             &format!("SETSLOT {slot} MIGRATING {}", id_of(target)),
         );
-        let (mut client, port) = (source.client(), target.port().to_string());
+    }
+
+    /// Moves the keys of `slot` to the shard `to`, and leaves the old owner answering `ASK`.
+    #[track_caller]
+    pub fn begin_move(&self, slot: usize, to: usize) {
+        self.announce_move(slot, to);
+        let (mut client, port) = (
+            self.nodes[self.owners[slot]].client(),
+            self.nodes[to].port().to_string(),
+        );
         let keys = client.run(&format!("CLUSTER GETKEYSINSLOT {slot} {}", i32::MAX));
         for key in keys.texts() {
             let reply = client.call(&["MIGRATE", "127.0.0.1", &port, key, "0", "30000"]);

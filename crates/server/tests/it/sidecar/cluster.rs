@@ -127,8 +127,9 @@ fn a_slot_that_is_half_moved_is_served() {
     let (mut cluster, holdover) = start(Flavor::Redis, &[]);
     let [mut client, mut waiter, mut leaver] = [(); 3].map(|()| holdover.client());
     let (slot, target) = (cluster.slot_of("{t}"), (cluster.shard_of("{t}") + 1) % 3);
-    client.run_all(&["RPUSH {t}jobs first", "SET {t}a 1"]);
-    cluster.begin_move(slot, target);
+    client.run("SET {t}a 1");
+    cluster.announce_move(slot, target);
+    client.run("RPUSH {t}jobs first");
     assert_eq!(client.run("BLPOP {t}jobs 0").texts()[1], "first");
     leaver.send(&["BLPOP", "{t}jobs", "0"]);
     eventually_eq(|| cluster.nodes[target].info("blocked_clients"), "1");
@@ -140,7 +141,7 @@ fn a_slot_that_is_half_moved_is_served() {
     for count in 1..=10 {
         assert_eq!(client.run("INCR {t}n"), count);
     }
-    cluster.finish_move(slot, target);
+    cluster.move_slot(slot, target);
     assert_eq!(waiter.receive().items()[0], "1");
 
     // No node has a host name, so each is now called `?`.
