@@ -19,7 +19,7 @@ use crate::memory;
 use crate::net::{self, Listener, Workers};
 use crate::service::Service;
 
-/// How often memory is measured, and how soon a failed accept is tried again.
+/// How soon a failed accept is tried again.
 const TICK: Duration = Duration::from_millis(50);
 /// Descriptors that clients must leave for files, listeners and the upstream.
 const RESERVED_DESCRIPTORS: u64 = 64;
@@ -55,7 +55,7 @@ fn serve(
     let _http = http.start(engine)?;
     let mut poll = Poll::new()?;
     let _signals = watch_for_stop(&poll, engine)?;
-    memory::start_compacting(engine.clone())?;
+    memory::start_watching(engine.clone())?;
     let mut workers = Workers::start(engine)?;
     for listener in &listeners {
         listener.open()?;
@@ -72,7 +72,7 @@ fn serve(
     );
     let accepted = service
         .announce_ready(&engine.settings())
-        .and_then(|()| accept_until_stopped(&mut poll, &listeners, &mut workers, engine));
+        .and_then(|()| accept_until_stopped(&mut poll, &listeners, &mut workers));
     service.announce_stopping();
     tracing::info!("shutting down");
     drop(listeners);
@@ -84,17 +84,11 @@ fn accept_until_stopped(
     poll: &mut Poll,
     listeners: &[Listener],
     workers: &mut Workers,
-    engine: &Engine,
 ) -> Result<()> {
     let mut events = Events::with_capacity(16);
-    let mut next_tick = Instant::now();
-    let mut next_warning = next_tick;
+    let mut next_warning = Instant::now();
     while !events.iter().any(|event| event.token() == STOP) {
         let now = Instant::now();
-        if now >= next_tick {
-            next_tick = now + TICK;
-            memory::report(engine);
-        }
         for listener in listeners {
             let error = listener.accept_all(|arrival| workers.deal(arrival));
             // Without a free descriptor, clients wait in the system's queue until the next tick.
@@ -103,7 +97,7 @@ fn accept_until_stopped(
                 tracing::warn!("cannot accept a client on {listener} for now: {error}");
             }
         }
-        match poll.poll(&mut events, Some(next_tick - now)) {
+        match poll.poll(&mut events, Some(TICK)) {
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error.into()),
             _ => {}
         }

@@ -8,20 +8,26 @@ use mimalloc::{Heap, sys};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Long enough that a large buffer is used again before its memory goes back.
-const PURGE_DELAY_MS: std::ffi::c_long = 100;
+/// Past this delay, whichever thread comes by would purge, and a gigabyte stalls it for over 10 ms.
+/// [`purge`] is called long before.
+const PURGE_DELAY_MS: std::ffi::c_long = 60_000;
 
-/// Makes free memory go back soon, and also where that splits a huge page.
+/// Leaves purging to [`purge`], which may split huge pages.
 pub fn configure() {
     mimalloc::option_set(sys::mi_option_purge_delay, PURGE_DELAY_MS);
     mimalloc::option_set(sys::mi_option_arena_purge_mult, 1);
     mimalloc::option_set(sys::mi_option_arena_purge_min_size, 64);
 }
 
-/// Returns this thread's free pages to the system. The allocator otherwise does so only while it
-/// is in use, and a server is often idle after many keys have expired.
+/// Gives up this thread's free pages. The allocator otherwise does so only while it is in use, and
+/// a server is often idle after many keys have expired.
 pub fn release_unused() {
     mimalloc::collect(false);
+}
+
+/// Returns the pages that threads have given up to the system.
+pub fn purge() {
+    mimalloc::collect(true);
 }
 
 /// The size of the aligned pages that hold allocations of this size. A wrong answer would only

@@ -1,47 +1,17 @@
 //! Empties pages in which only a few entries survive, since one entry keeps a whole page resident.
 
 use std::collections::HashMap;
-use std::io;
-use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
 
-use holdover_engine::Engine;
 use holdover_keyspace::Keyspace;
 
-use super::{allocator, allowance, resident_bytes};
+use super::allocator;
 
-const CHECK_INTERVAL: Duration = Duration::from_millis(100);
-/// Below `maxmemory` there is no hurry: the waste may be pages that are about to go back anyway.
-const PATIENCE: Duration = Duration::from_secs(2);
 /// A smaller gain is not worth a pass over all keys.
 const LEAST_GAIN_BYTES: usize = 4 << 20;
 
-/// Starts the thread, which lives as long as the process.
-pub fn start_compacting(engine: Arc<Engine>) -> io::Result<()> {
-    let thread = thread::Builder::new().name("compact-memory".into());
-    thread.spawn(move || watch(engine.keyspace())).map(drop)
-}
-
-fn watch(keyspace: &Keyspace) {
-    // Waste that the last pass could do nothing about, such as clients' buffers.
-    let mut stubborn = 0;
-    let mut last_lean = Instant::now();
-    while let Some(resident) = resident_bytes() {
-        let used = keyspace.used_bytes();
-        let waste = resident.saturating_sub(allowance(used));
-        let is_urgent = keyspace
-            .limit()
-            .is_some_and(|limit| resident > allowance(limit));
-        stubborn = waste.min(stubborn);
-        if waste < stubborn + LEAST_GAIN_BYTES + used / 64 {
-            last_lean = Instant::now();
-        } else if is_urgent || last_lean.elapsed() > PATIENCE {
-            stubborn = if compact(keyspace, used) { 0 } else { waste };
-        }
-        allocator::release_unused();
-        thread::sleep(CHECK_INTERVAL);
-    }
+/// The waste that makes a pass worth while, with this much in keys.
+pub fn least_gain(used: usize) -> usize {
+    LEAST_GAIN_BYTES + used / 64
 }
 
 /// One page of the allocator.
@@ -62,13 +32,15 @@ impl Page {
 }
 
 /// Moves the entries out of the emptiest pages. False if there was too little to gain.
-fn compact(keyspace: &Keyspace, used: usize) -> bool {
+/// It calls `rest` between its steps, holding no lock.
+pub fn compact(keyspace: &Keyspace, mut rest: impl FnMut()) -> bool {
+    let used = keyspace.used_bytes();
     let mut live = HashMap::<Page, usize, foldhash::fast::RandomState>::default();
     let count = |address, bytes| {
         *live.entry(Page::of(address, bytes)).or_default() += bytes;
         false
     };
-    keyspace.relocate(count, thread::yield_now);
+    keyspace.relocate(count, &mut rest);
 
     let mut sparse = Vec::from_iter(
         live.drain()
@@ -82,7 +54,7 @@ fn compact(keyspace: &Keyspace, used: usize) -> bool {
         Some((page, bytes))
     }));
     let gain: usize = live.iter().map(|(page, live)| page.bytes - live).sum();
-    if gain < LEAST_GAIN_BYTES + used / 64 {
+    if gain < least_gain(used) {
         return false;
     }
     tracing::debug!(
@@ -91,6 +63,6 @@ fn compact(keyspace: &Keyspace, used: usize) -> bool {
         "moving entries out of sparse pages"
     );
     let must_move = |address, bytes| live.contains_key(&Page::of(address, bytes));
-    allocator::in_new_pages(|| keyspace.relocate(must_move, thread::yield_now));
+    allocator::in_new_pages(|| keyspace.relocate(must_move, rest));
     true
 }
