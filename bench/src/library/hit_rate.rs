@@ -1,6 +1,6 @@
 //! How well eviction chooses.
 
-use super::subjects::{Moka, Quick, Subject, holdover, key};
+use super::subjects::{Moka, Quick, Subject, VALUE_BYTES, holdover, key};
 use crate::bench::Bench;
 use crate::report::{Figure, Role, Row, Target, Unit, count};
 use crate::suites::Suite;
@@ -84,7 +84,7 @@ fn percent_hit(cache: &impl Subject, trace: &[u64]) -> f64 {
     for &number in trace {
         match cache.get(&key(number)) {
             Some(found) => hits += u32::from(found == number),
-            None => cache.insert(&[key(number)]),
+            None => cache.insert(&[key(number)], VALUE_BYTES),
         }
     }
     f64::from(hits) * 100.0 / trace.len() as f64

@@ -4,7 +4,9 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use super::subjects::{Borrowing, Key, Moka, NearCaches, Quick, Reader, Subject, holdover, key};
+use super::subjects::{
+    Borrowing, Key, Moka, NearCaches, Quick, Reader, Subject, VALUE_BYTES, holdover, key,
+};
 use crate::bench::{Bench, attempt, take_turns};
 use crate::machine::Cores;
 use crate::report::{Figure, Role, Row, Target, Unit, count};
@@ -15,14 +17,21 @@ pub const SUITE: Suite = Suite::new(
     "The library",
     run,
     "Wall time for each call of the blocking API, with the whole process on one core for each thread and the system's \
-     allocator. Keys have 20 bytes and are picked at random; values have 64 and a TTL. holdover's `get` copies the \
-     value out, and `read` lends it; moka and quick_cache hand out an `Arc`. quick_cache has no expiry, so a deadline \
+     allocator. Keys have 20 bytes and are picked at random; values have a TTL, and 64 bytes unless the row says otherwise. holdover's `get` copies a \
+     value under 8 KiB out, and `read` lends it; moka and quick_cache hand out an `Arc`. quick_cache has no expiry, so a deadline \
      in each value is checked against the clock. \"redis\" is that crate's client-side cache. An insert replaces a \
      key; an evicting insert adds a new one to a full cache.",
 );
 
-/// About what one of these keys takes in holdover.
-const KEY_BYTES: usize = 135;
+/// About what a key takes in holdover, besides its value.
+const KEY_BYTES: usize = 71;
+/// Keys, and the bytes of each value.
+const OTHER_SIZES: [(u32, usize); 4] = [
+    (30_000, 8),
+    (30_000, 1_000),
+    (3_000, 20_000),
+    (100, 1_000_000),
+];
 /// The near caches need a Redis and two more copies of the data, which ten million keys leave no room for.
 const MOST_NEAR_KEYS: u32 = 2_000_000;
 
@@ -30,18 +39,27 @@ const MOST_NEAR_KEYS: u32 = 2_000_000;
 type Entrant<'a> = (&'static str, &'a (dyn Fn(&[Key]) + Sync));
 
 fn run(bench: &mut Bench) -> Vec<Row> {
-    let sizes = [10_000, 1_000_000].map(|keys| bench.scaled(keys));
-    let rows = sizes.into_iter().flat_map(|keys| {
-        let mut table = Table {
-            bench,
-            keys,
-            rows: Vec::new(),
-        };
+    let table = |keys, value_bytes| Table {
+        bench,
+        keys,
+        value_bytes,
+        rows: Vec::new(),
+    };
+    let mut rows = Vec::new();
+    for keys in [10_000, 1_000_000] {
+        let mut table = table(bench.scaled(keys), VALUE_BYTES);
         table.with_room_for_all();
         table.when_full();
-        table.rows
-    });
-    let rows = rows.collect();
+        rows.append(&mut table.rows);
+    }
+    for (keys, value_bytes) in OTHER_SIZES
+        .into_iter()
+        .filter(|_| bench.options.scale == 1.0)
+    {
+        let mut table = table(keys, value_bytes);
+        table.with_other_values();
+        rows.append(&mut table.rows);
+    }
     bench.machine.pin(process::id(), Cores::Load);
     rows
 }
@@ -50,6 +68,7 @@ fn run(bench: &mut Bench) -> Vec<Row> {
 struct Table<'a> {
     bench: &'a Bench,
     keys: u32,
+    value_bytes: usize,
     rows: Vec<Row>,
 }
 
@@ -90,6 +109,19 @@ impl Table<'_> {
         self.race_inserts("Insert", [&ours, &moka, &quick], keys, Target::Ratio(4.0));
     }
 
+    fn with_other_values(&mut self) {
+        if self.wants("Hit") || self.wants("Insert") {
+            let ((ours, moka, quick), keys) = (self.filled(4), self.keys.into());
+            let entrants: [Entrant; 3] = [
+                ("holdover", &|keys| ours.hit(keys)),
+                ("moka", &|keys| moka.hit(keys)),
+                ("quick_cache", &|keys| quick.hit(keys)),
+            ];
+            self.race("Hit", &entrants, keys, &[("moka", Target::Ratio(1.0))]);
+            self.race_inserts("Insert", [&ours, &moka, &quick], keys, Target::Ratio(1.0));
+        }
+    }
+
     fn when_full(&mut self) {
         if self.wants("Evicting insert") {
             let (ours, moka, quick) = self.filled(1);
@@ -109,8 +141,12 @@ impl Table<'_> {
     }
 
     fn measure(&self, call: &str, threads: usize) -> String {
+        let values = match self.value_bytes {
+            VALUE_BYTES => String::new(),
+            bytes => format!(" with values of {} bytes", count(bytes as u32)),
+        };
         format!(
-            "{call}, {} keys, {threads} thread{}",
+            "{call}, {} keys{values}, {threads} thread{}",
             count(self.keys),
             if threads == 1 { "" } else { "s" }
         )
@@ -125,13 +161,13 @@ impl Table<'_> {
         self.bench.machine.pin(process::id(), Cores::All);
         let (room, keys) = (self.keys as usize * times, self.all_keys());
         let caches = (
-            holdover(room * KEY_BYTES),
+            holdover(room * (KEY_BYTES + self.value_bytes)),
             Moka::new(room),
             Quick::new(room),
         );
-        caches.0.insert(&keys);
-        caches.1.insert(&keys);
-        caches.2.insert(&keys);
+        caches.0.insert(&keys, self.value_bytes);
+        caches.1.insert(&keys, self.value_bytes);
+        caches.2.insert(&keys, self.value_bytes);
         caches
     }
 
@@ -142,10 +178,11 @@ impl Table<'_> {
         range: u64,
         target: Target,
     ) {
+        let bytes = self.value_bytes;
         let entrants: [Entrant; 3] = [
-            ("holdover", &|keys| ours.insert(keys)),
-            ("moka", &|keys| moka.insert(keys)),
-            ("quick_cache", &|keys| quick.insert(keys)),
+            ("holdover", &|keys| ours.insert(keys, bytes)),
+            ("moka", &|keys| moka.insert(keys, bytes)),
+            ("quick_cache", &|keys| quick.insert(keys, bytes)),
         ];
         self.race(call, &entrants, range, &[("moka", target)]);
     }
@@ -154,7 +191,7 @@ impl Table<'_> {
     fn race(&mut self, call: &str, entrants: &[Entrant], range: u64, targets: &[(&str, Target)]) {
         for (threads, cores) in [(1, Cores::Server), (2, Cores::TwoServers)] {
             let measure = self.measure(call, threads);
-            if !self.bench.wants(&measure) {
+            if !self.bench.wants(&measure) || (threads > 1 && self.value_bytes != VALUE_BYTES) {
                 continue;
             }
             self.bench.machine.pin(process::id(), cores);

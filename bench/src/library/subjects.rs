@@ -12,6 +12,8 @@ use tokio::runtime::Runtime;
 
 const TTL: Duration = Duration::from_secs(3600);
 
+pub const VALUE_BYTES: usize = 64;
+
 pub type Key = [u8; 20];
 
 #[inline]
@@ -26,10 +28,9 @@ fn number(key: &Key) -> u64 {
     stamp(&key[12..])
 }
 
-/// It starts with its key's number, so that a hit can be checked.
+/// Starts a value with its key's number, so that a hit can be checked.
 #[inline]
-fn value(key: &Key) -> [u8; 64] {
-    let mut value = [b'x'; 64];
+fn stamped<'a>(value: &'a mut [u8], key: &Key) -> &'a [u8] {
     value[..8].copy_from_slice(&key[12..]);
     value
 }
@@ -54,8 +55,10 @@ pub trait Subject: Reader {
     /// Sets a key, with a TTL.
     fn set(&self, key: &Key, value: &[u8]);
 
-    fn insert(&self, keys: &[Key]) {
-        keys.iter().for_each(|key| self.set(key, &value(key)));
+    fn insert(&self, keys: &[Key], value_bytes: usize) {
+        let mut value = vec![b'x'; value_bytes];
+        keys.iter()
+            .for_each(|key| self.set(key, stamped(&mut value, key)));
     }
 }
 
@@ -176,7 +179,7 @@ impl NearCaches {
         for keys in keys.chunks(1000) {
             let (mut sets, mut gets) = (redis::pipe(), redis::pipe());
             for key in keys {
-                sets.set_ex(key, &value(key), TTL.as_secs());
+                sets.set_ex(key, stamped(&mut [b'x'; VALUE_BYTES], key), TTL.as_secs());
                 gets.get(key);
             }
             sets.exec(&mut direct).expect("Redis takes the keys");

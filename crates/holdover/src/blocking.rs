@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{BoxError, Cache, Lookup, Mode, ModeChange, Result, Stats, Ttl};
+use crate::{BoxError, Cache, Lookup, Mode, ModeChange, Result, Stats, Ttl, Value};
 
 /// A [`Cache`] for code that is not async. Cheap to clone.
 ///
@@ -15,7 +15,7 @@ use crate::{BoxError, Cache, Lookup, Mode, ModeChange, Result, Stats, Ttl};
 ///
 /// let cache = holdover::Cache::builder().build_blocking()?;
 /// cache.set("greeting", "hello", Duration::from_secs(60))?;
-/// assert_eq!(cache.get("greeting")?, Some(b"hello".to_vec()));
+/// assert_eq!(cache.get("greeting")?.unwrap(), "hello");
 ///
 /// let report = cache.get_or_insert_with("report", Duration::from_secs(5), || std::io::Result::Ok("slow to make"))?;
 /// assert_eq!(report, b"slow to make");
@@ -48,11 +48,31 @@ macro_rules! waiting_for {
 }
 
 impl BlockingCache {
+    /// See [`Cache::get`].
+    #[inline(always)]
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
+        match self.0.try_hit(key.as_ref(), Value::copy_of) {
+            Some(value) => Ok(Some(value)),
+            None => wait(self.0.look_up(key.as_ref(), Value::of)).map(Lookup::found),
+        }
+    }
+
+    /// See [`Cache::read`].
+    #[inline]
+    pub fn read<T>(
+        &self,
+        key: impl AsRef<[u8]>,
+        mut reader: impl FnMut(&[u8]) -> T,
+    ) -> Result<Lookup<T>> {
+        match self.0.try_hit(key.as_ref(), &mut reader) {
+            Some(result) => Ok(Lookup::Found(result)),
+            None => wait(self.0.look_up(key.as_ref(), move |text, _| reader(text))),
+        }
+    }
+
     waiting_for! {
-        get() -> Option<Vec<u8>>;
         get_json<T: DeserializeOwned>() -> Option<T>;
-        lookup() -> Lookup<Vec<u8>>;
-        read<T>(reader: impl FnMut(&[u8]) -> T) -> Lookup<T>;
+        lookup() -> Lookup<Value>;
         exists() -> bool;
         ttl() -> Option<Ttl>;
         set(value: impl AsRef<[u8]>, ttl: impl Into<Ttl>) -> ();
@@ -70,7 +90,7 @@ impl BlockingCache {
         key: impl AsRef<[u8]>,
         ttl: impl Into<Ttl>,
         loader: impl FnOnce() -> Result<V, E>,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Value> {
         wait(self.0.get_or_insert_with(key, ttl, || async { loader() }))
     }
 

@@ -9,7 +9,7 @@
 //! # futures_lite::future::block_on(async {
 //! let cache = holdover::Cache::builder().memory_limit(64 << 20).build()?;
 //! cache.set("greeting", "hello", Duration::from_secs(60)).await?;
-//! assert_eq!(cache.get("greeting").await?, Some(b"hello".to_vec()));
+//! assert_eq!(cache.get("greeting").await?.unwrap(), "hello");
 //! # Ok::<(), holdover::Error>(()) }).unwrap();
 //! ```
 //!
@@ -33,6 +33,7 @@ mod redis_connection;
 #[cfg(feature = "tower-sessions")]
 mod session_store;
 mod ttl;
+mod value;
 
 pub use blocking::BlockingCache;
 pub use builder::Builder;
@@ -47,3 +48,4 @@ pub use redis_connection::RedisConnection;
 #[cfg(feature = "tower-sessions")]
 pub use session_store::SessionStore;
 pub use ttl::Ttl;
+pub use value::Value;

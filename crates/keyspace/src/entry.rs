@@ -355,6 +355,12 @@ impl Entry {
         self.has(PLACEHOLDER)
     }
 
+    /// Whether this is a narrow string. Asking first spares the other accessors their checks.
+    #[inline(always)]
+    pub fn is_short_text(&self) -> bool {
+        !self.has(LAYOUT_FLAGS)
+    }
+
     /// Sets the length of a text that is not shared, if the allocation suits it. New bytes are the caller's to write.
     #[inline(always)]
     fn try_set_len(&mut self, len: usize) -> bool {

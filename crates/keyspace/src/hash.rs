@@ -79,7 +79,14 @@ impl KeyHasher {
     #[inline(always)]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
         let mut hasher = self.state.build_hasher();
-        hasher.write(key);
+        // The hasher takes up to 16 bytes inline, and more through a call.
+        match key.split_first_chunk::<16>() {
+            Some((start, rest)) if (1..=16).contains(&rest.len()) => {
+                hasher.write(start);
+                hasher.write(rest);
+            }
+            _ => hasher.write(key),
+        }
         KeyHash(hasher.finish() & self.mask)
     }
 }

@@ -116,7 +116,7 @@ impl Keyspace {
     }
 
     /// A key's hash, which is the same in every database.
-    #[inline]
+    #[inline(always)]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
         self.hasher.hash(key)
     }

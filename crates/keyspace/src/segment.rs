@@ -174,25 +174,46 @@ impl Segment {
         }
     }
 
+    /// The bucket and lane of the first entry with this hash's tag that is wanted.
     #[inline(always)]
-    pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(&Entry) -> bool) -> Option<Lane> {
-        let mut index = self.home(hash.place());
-        for _ in 0..self.buckets.len() {
-            let bucket = &self.buckets[index];
+    fn position(
+        &self,
+        hash: KeyHash,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Option<(usize, usize)> {
+        let home = self.home(hash.place());
+        let mut index = home;
+        loop {
+            let bucket = self.buckets.get(index)?;
             let mut matches = bucket.matches(hash.tag());
             while matches != 0 {
                 let lane = first_lane(matches);
                 if bucket.entries[lane].as_ref().is_some_and(&is_wanted) {
-                    return Some(Lane::new(index, lane));
+                    return Some((index, lane));
                 }
                 matches &= matches - 1;
             }
-            if bucket.overflow() & overflow_bit(hash.tag()) == 0 {
-                break;
-            }
             index = self.after(index);
+            if bucket.overflow() & overflow_bit(hash.tag()) == 0 || index == home {
+                return None;
+            }
         }
-        None
+    }
+
+    #[inline(always)]
+    pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(&Entry) -> bool) -> Option<Lane> {
+        let (bucket, lane) = self.position(hash, is_wanted)?;
+        Some(Lane::new(bucket, lane))
+    }
+
+    #[inline(always)]
+    pub fn find_mut(
+        &mut self,
+        hash: KeyHash,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> Option<&mut Entry> {
+        let (bucket, lane) = self.position(hash, is_wanted)?;
+        self.buckets[bucket].entries[lane].as_mut()
     }
 
     /// The key must be new, and the segment not crowded.

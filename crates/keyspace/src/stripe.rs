@@ -157,6 +157,9 @@ impl Stripe {
         mut entry: Entry,
         hasher: &KeyHasher,
     ) -> Slot {
+        if let Some(queues) = &self.queues {
+            queues.prefetch_ghost(hash.bits());
+        }
         entry.set_parity(self.parity);
         self.account(db, Before::NOTHING, Before::of(&entry));
         let slot = self.resizing(db, |table| table.insert(hash, entry, hasher));

@@ -63,6 +63,12 @@ impl Table {
     }
 
     #[inline(always)]
+    pub fn segment_mut(&mut self, hash: KeyHash) -> Option<&mut Segment> {
+        let segment = self.segment_of(hash.place());
+        self.segments.get_mut(segment)
+    }
+
+    #[inline(always)]
     pub fn entry(&self, slot: Slot) -> &Entry {
         self.segments[slot.segment as usize].entry(slot.lane)
     }

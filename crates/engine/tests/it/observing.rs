@@ -218,15 +218,16 @@ fn calls_without_a_session_are_seen_by_sessions() {
     reader.talk("CLIENT TRACKING on; GET k; RPUSH list x");
     engine.write_text(0, b"k", b"v", Some(10)).unwrap();
     assert_eq!(reader.talk("PTTL k"), ">2 $10 invalidate *1 $1 k :10");
-    assert_eq!(
-        engine.read_text(0, b"k", <[u8]>::to_vec),
-        Ok(Some(b"v".to_vec()))
-    );
-    rig.clock.advance(11);
-    assert_eq!(engine.read_text(0, b"k", <[u8]>::len), Ok(None));
+    let read = |key: &[u8]| engine.read_text(0, key, |text, _| text.to_vec());
+    rig.clock.advance(10);
+    assert_eq!(read(b"k"), Ok(Some(b"v".to_vec())));
+    assert_eq!(engine.try_hit(0, b"k", <[u8]>::len), Some(1));
+    rig.clock.advance(1);
+    assert_eq!(engine.try_hit(0, b"k", <[u8]>::len), None);
+    assert_eq!(read(b"k"), Ok(None));
     assert_eq!(reader.take_text(), ">2 $10 invalidate *1 $1 k");
 
-    assert_eq!(engine.read_text(0, b"list", <[u8]>::len), Err(NeedsSession));
+    assert_eq!(read(b"list"), Err(NeedsSession));
     assert_eq!(
         engine.write_text(0, b"k", b"v", Some(i64::MAX)),
         Err(NeedsSession)

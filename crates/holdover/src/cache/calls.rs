@@ -1,5 +1,6 @@
 //! Takes a method's commands to the engine: directly where that is possible, or else through a pooled session.
 
+use holdover_keyspace::SharedText;
 use holdover_resp::{Frame, MAX_BULK_BYTES, Reply, encode_command};
 
 use super::{Cache, Lookup};
@@ -29,12 +30,32 @@ impl Cache {
         number(&parse(reply.as_bytes())?)
     }
 
-    /// `GET`, for when the engine cannot answer on the spot.
-    pub(super) async fn fetch<T>(
+    /// A shortcut to `look_up` for most hits. It is no future, since those are not inlined.
+    #[inline(always)]
+    pub(crate) fn try_hit<T>(&self, key: &[u8], reader: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        let engine = self.node().is_open().then(|| self.node().engine())?;
+        engine.try_hit(self.database(), key, reader)
+    }
+
+    /// `GET`. A long value comes with a handle that keeps it.
+    pub(crate) async fn look_up<T>(
         &self,
         key: &[u8],
-        reader: impl FnOnce(&[u8]) -> T,
+        mut reader: impl FnMut(&[u8], Option<&SharedText>) -> T,
     ) -> Result<Lookup<T>> {
+        self.node().check_open()?;
+        match self
+            .node()
+            .engine()
+            .read_text(self.database(), key, &mut reader)
+        {
+            Ok(value) => Ok(value.map_or(Lookup::Absent, Lookup::Found)),
+            Err(_) => Box::pin(self.fetch(key, move |text| reader(text, None))).await,
+        }
+    }
+
+    /// `GET`, for when the engine cannot answer on the spot.
+    async fn fetch<T>(&self, key: &[u8], reader: impl FnOnce(&[u8]) -> T) -> Result<Lookup<T>> {
         self.converse(&[&[b"GET", key]], |frame, conversation| match frame {
             Frame::Null if conversation.last_read_was_guess() => Ok(Lookup::NotHeld),
             Frame::Bulk(value) => Ok(Lookup::Found(reader(value))),

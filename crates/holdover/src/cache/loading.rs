@@ -9,7 +9,7 @@ use async_lock::OnceCell;
 use parking_lot::Mutex;
 
 use super::Cache;
-use crate::{BoxError, Error, ErrorKind, Result, Ttl};
+use crate::{BoxError, Error, ErrorKind, Result, Ttl, Value};
 
 /// The loads in progress.
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(super) struct Loads(Mutex<HashMap<Box<[u8]>, Arc<Load>>>);
 #[derive(Default)]
 struct Load {
     /// If the caller that fills it is cancelled or panics, the next in line takes over. `None` means "read again".
-    outcome: OnceCell<Result<Option<Vec<u8>>>>,
+    outcome: OnceCell<Result<Option<Value>>>,
     /// From here on the value can be stored, expire or be deleted, so later callers must not be handed it.
     has_value: AtomicBool,
 }
@@ -65,7 +65,7 @@ impl Cache {
         key: &[u8],
         ttl: Ttl,
         loader: impl FnOnce() -> F,
-    ) -> Result<Vec<u8>>
+    ) -> Result<Value>
     where
         F: Future<Output = Result<Vec<u8>>>,
     {
@@ -88,7 +88,7 @@ impl Cache {
                 let Some(loader) = loader.take_if(|_| found.is_none()) else {
                     return Ok(None);
                 };
-                let value = loader().await?;
+                let value = Value::from(loader().await?);
                 load.has_value.store(true, SeqCst);
                 self.set(key, &value, ttl).await?;
                 Ok(Some(value))

@@ -20,6 +20,7 @@ use crate::node::spawn_thread;
 use crate::ttl::Expiry;
 use crate::{
     BlockingCache, BoxError, Builder, Error, ErrorKind, Mode, ModeChange, Node, Result, Stats, Ttl,
+    Value,
 };
 
 /// A cache with exact expiry, alone or in front of Redis. Clones are cheap and share everything.
@@ -85,8 +86,8 @@ impl Cache {
 
     /// The key's value. In an outage, a key that this node does not hold is `None`; [`lookup`](Self::lookup) tells.
     #[inline]
-    pub async fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
-        self.read(key, <[u8]>::to_vec).await.map(Lookup::found)
+    pub async fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
+        self.lookup(key).await.map(Lookup::found)
     }
 
     /// [`get`](Self::get), for a value stored as JSON.
@@ -96,11 +97,14 @@ impl Cache {
 
     /// [`get`](Self::get), telling a key that is absent from one that is not held in an outage.
     #[inline]
-    pub async fn lookup(&self, key: impl AsRef<[u8]>) -> Result<Lookup<Vec<u8>>> {
-        self.read(key, <[u8]>::to_vec).await
+    pub async fn lookup(&self, key: impl AsRef<[u8]>) -> Result<Lookup<Value>> {
+        match self.try_hit(key.as_ref(), Value::copy_of) {
+            Some(value) => Ok(Lookup::Found(value)),
+            None => self.look_up(key.as_ref(), Value::of).await,
+        }
     }
 
-    /// [`lookup`](Self::lookup) without the copy: `reader` is lent the value.
+    /// [`lookup`](Self::lookup) with no copy at all: `reader` is lent the value.
     ///
     /// It runs under the key's lock, so it must be brief, and it deadlocks if it uses the cache.
     #[inline]
@@ -109,15 +113,12 @@ impl Cache {
         key: impl AsRef<[u8]>,
         mut reader: impl FnMut(&[u8]) -> T,
     ) -> Result<Lookup<T>> {
-        let key = key.as_ref();
-        self.node().check_open()?;
-        match self
-            .node()
-            .engine()
-            .read_text(self.database(), key, &mut reader)
-        {
-            Ok(value) => Ok(value.map_or(Lookup::Absent, Lookup::Found)),
-            Err(_) => Box::pin(self.fetch(key, reader)).await,
+        match self.try_hit(key.as_ref(), &mut reader) {
+            Some(result) => Ok(Lookup::Found(result)),
+            None => {
+                self.look_up(key.as_ref(), move |text, _| reader(text))
+                    .await
+            }
         }
     }
 
@@ -301,7 +302,7 @@ impl Cache {
         key: impl AsRef<[u8]>,
         ttl: impl Into<Ttl>,
         loader: impl FnOnce() -> F,
-    ) -> Result<Vec<u8>>
+    ) -> Result<Value>
     where
         F: Future<Output = Result<V, E>>,
         V: Into<Vec<u8>>,

@@ -129,12 +129,13 @@ impl Node {
     }
 
     #[inline]
+    pub(crate) fn is_open(&self) -> bool {
+        !self.is_closed.load(Ordering::SeqCst)
+    }
+
+    #[inline]
     pub(crate) fn check_open(&self) -> Result<()> {
-        if self.is_closed.load(Ordering::SeqCst) {
-            Err(Error::closed())
-        } else {
-            Ok(())
-        }
+        self.is_open().then_some(()).ok_or_else(Error::closed)
     }
 
     /// Must come between a write and its acknowledgement.

@@ -14,7 +14,7 @@ use holdover::{Cache, ErrorKind};
 
 use crate::{MINUTE, in_memory, millis, text};
 
-type Call<'a> = Pin<Box<dyn Future<Output = holdover::Result<Vec<u8>>> + 'a>>;
+type Call<'a> = Pin<Box<dyn Future<Output = holdover::Result<holdover::Value>> + 'a>>;
 
 /// A call that has missed, and now loads or waits.
 fn begin<'a>(

@@ -38,5 +38,5 @@ fn text(cache: &BlockingCache, key: &str) -> Option<String> {
     cache
         .get(key)
         .unwrap()
-        .map(|bytes| String::from_utf8(bytes).unwrap())
+        .map(|bytes| String::from_utf8(bytes.into()).unwrap())
 }

@@ -19,7 +19,7 @@ fn stores_bytes_and_json() {
             cache.read(b"\0\r\n", <[u8]>::len).unwrap(),
             Lookup::Found(value.len())
         );
-        assert_eq!(cache.clone().get(b"\0\r\n").unwrap(), Some(value));
+        assert_eq!(cache.clone().get(b"\0\r\n").unwrap().unwrap(), value);
     }
     assert!(cache.exists(b"\0\r\n").unwrap() && cache.delete(b"\0\r\n").unwrap());
     assert!(!cache.exists(b"\0\r\n").unwrap() && !cache.delete(b"\0\r\n").unwrap());
@@ -37,6 +37,23 @@ fn stores_bytes_and_json() {
     assert!(cache.set_if_absent("lock", "b", MINUTE).unwrap());
     assert!(!cache.set_if_absent("lock", "c", MINUTE).unwrap());
     assert_eq!(text(&cache, "lock").unwrap(), "b");
+}
+
+#[test]
+fn values_that_were_read_outlast_later_reads_and_writes() {
+    let cache = in_memory();
+    let lengths = [200, 0, 8, 255, 256, 9_000, 3, 9_000];
+    let values = lengths.map(|len| {
+        cache.set("key", vec![b'x'; len], MINUTE).unwrap();
+        drop(cache.get("key").unwrap());
+        cache.set("key", vec![len as u8; len], MINUTE).unwrap();
+        cache.get("key").unwrap().unwrap()
+    });
+    cache.set("key", vec![b'x'; 9_000], MINUTE).unwrap();
+    cache.close().unwrap();
+    for (value, len) in values.into_iter().zip(lengths) {
+        assert_eq!(Vec::from(value), vec![len as u8; len]);
+    }
 }
 
 #[test]

@@ -38,7 +38,7 @@ impl Keyspace {
     /// The eviction policy.
     #[inline]
     pub fn policy(&self) -> Policy {
-        Policy::ALL[usize::from(self.policy.load(Relaxed)) % Policy::ALL.len()]
+        Policy::ALL[usize::from(self.policy.load(Relaxed))]
     }
 
     /// From now on only copies are evicted, never entries marked `OWN`.

@@ -12,6 +12,7 @@ use std::collections::VecDeque;
 use crate::DATABASES;
 use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
+use crate::prefetch::prefetch;
 use crate::stripe::Stripe;
 use crate::table::Slot;
 
@@ -68,9 +69,18 @@ impl Queues {
         }
     }
 
+    fn ghost_index(&self, ticket: u64) -> usize {
+        (((ticket >> 32) * self.ghosts.len() as u64) >> 32) as usize
+    }
+
     fn ghost(&mut self, ticket: u64) -> Option<&mut u32> {
-        let index = ((ticket >> 32) * self.ghosts.len() as u64) >> 32;
-        self.ghosts.get_mut(index as usize)
+        let index = self.ghost_index(ticket);
+        self.ghosts.get_mut(index)
+    }
+
+    #[inline]
+    pub fn prefetch_ghost(&self, ticket: u64) {
+        prefetch(self.ghosts.as_ptr().wrapping_add(self.ghost_index(ticket)));
     }
 
     fn remember(&mut self, ticket: u64) {
@@ -186,9 +196,32 @@ impl Stripe {
         if let Some(victim) = victim {
             queues.tickets(victim.queue).pop_front();
             queues.remember(victim.ticket);
+            self.prefetch_next(&queues, victim.queue);
         }
         self.queues = Some(queues);
         victim.map(|victim| (victim.db, victim.slot))
+    }
+}
+
+impl Stripe {
+    /// Starts fetching what the next two turns of a queue will read. Other stripes' turns come between.
+    fn prefetch_next(&self, queues: &Queues, queue: u8) {
+        let tickets = if queue == IN_SMALL {
+            &queues.small
+        } else {
+            &queues.main
+        };
+        let place = |index| {
+            let (hash, db) = KeyHash::from_ticket(*tickets.get(index)?);
+            Some((self.table(db).segment(hash)?, hash))
+        };
+        if let Some((segment, hash)) = place(1) {
+            segment.bucket_address(hash).fetch_bucket();
+        }
+        if let Some((segment, hash)) = place(0) {
+            segment.entry_address(hash).fetch_entry();
+            queues.prefetch_ghost(hash.bits());
+        }
     }
 }
 

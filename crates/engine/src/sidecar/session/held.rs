@@ -2,11 +2,11 @@
 
 use holdover_commands::Command;
 
+use crate::Session;
 use crate::host::EngineHost;
 use crate::operator::readiness::Verdict;
 use crate::session::{Flow, Incoming, Replies};
 use crate::sidecar::Sidecar;
-use crate::{Engine, NeedsSession, Session};
 
 /// A barrier that was sent after a request arrived makes that request's read fresh. Positions count
 /// the bytes of the session's input.
@@ -157,33 +157,12 @@ fn sole_slot_key<'a>(sidecar: &Sidecar, request: &Incoming<'a>) -> Option<&'a [u
         .filter(|first| request.keys().all(|key| slot_of(key) == slot_of(first)))
 }
 
-impl Engine {
-    /// As `read_text`, for a held `relaxed` key.
+impl Sidecar {
+    /// The mark that a copy of this key must have to be read with no round trip, if any will do.
     #[inline(always)]
-    pub(crate) fn read_relaxed<R>(
-        &self,
-        sidecar: &Sidecar,
-        db: usize,
-        key: &[u8],
-        read: impl FnOnce(&[u8]) -> R,
-    ) -> Result<Option<R>, NeedsSession> {
-        let mark = sidecar
-            .gates
-            .trusted_mark(sidecar.gates.shard_of(key))
-            .filter(|_| sidecar.policies.is_relaxed(key))
-            .ok_or(NeedsSession)?;
-        let result = match self.keyspace.try_hit(db, key, mark, read) {
-            Ok(result) => Some(result),
-            Err(_) if self.is_known_absent(db, key, mark) => None,
-            Err(_) => return Err(NeedsSession),
-        };
-        sidecar.touches.note_hit(db, key);
-        Ok(result)
-    }
-
-    #[inline(never)]
-    fn is_known_absent(&self, db: usize, key: &[u8], mark: u8) -> bool {
-        let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
-        matches!(view.trusted(key, mark), Some(None))
+    pub(crate) fn begin_relaxed_read(&self, db: usize, key: &[u8]) -> Option<u8> {
+        let mark = self.gates.trusted_mark(self.gates.shard_of(key));
+        mark.filter(|_| self.policies.is_relaxed(key))
+            .inspect(|_| self.touches.note_hit(db, key))
     }
 }
