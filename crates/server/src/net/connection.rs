@@ -105,9 +105,11 @@ impl Connection {
             let mut backlog = std::mem::take(&mut self.backlog);
             backlog.run(|input, buffer| {
                 self.session.offer_input(buffer.cloned());
-                self.run(input, buffers)
+                let consumed = self.run(input, buffers);
+                // While the session has a handle, the backlog would have to copy all that is left.
+                self.session.offer_input(None);
+                consumed
             });
-            self.session.offer_input(None);
             self.backlog = backlog;
         }
     }
