@@ -32,7 +32,7 @@ pub use glob::{Glob, GlobTooComplex};
 pub use hash::{KeyHash, Stripes};
 pub use item::{Content, Item, Stored, WrongType};
 pub use keyspace::{Counters, Expiry, Keyspace};
-pub use shared::SharedText;
+pub use shared::{LEAST_SHARED_BYTES, SharedText};
 pub use value::{Collection, Kind, Value};
 pub use view::{Cause, Editing, Holding, Notice, OWN, Ttl, View};
 

@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 /// From this length on, a key's text is shared.
-pub(crate) const LEAST_SHARED_BYTES: usize = 8 << 10;
+pub const LEAST_SHARED_BYTES: usize = 8 << 10;
 
 /// A string that is cheap to clone. A write to its key leaves the clones as they are.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub(crate) fn suits(capacity: usize, old_len: usize, len: usize) -> bool {
 
 impl SharedText {
     /// `text` in the place where it is, if that is in `buffer` and nearly fills it.
-    pub(crate) fn within(buffer: &Arc<Vec<u8>>, text: &[u8]) -> Option<Self> {
+    pub fn within(buffer: &Arc<Vec<u8>>, text: &[u8]) -> Option<Self> {
         let start = text.as_ptr().addr().checked_sub(buffer.as_ptr().addr())?;
         let range = start..start + text.len();
         let is_worth_keeping = suits(buffer.capacity(), buffer.capacity(), text.len());
@@ -37,6 +37,11 @@ impl SharedText {
         let mut buffer = Vec::with_capacity(capacity);
         buffer.extend_from_slice(text);
         buffer.into()
+    }
+
+    /// The buffer that it lies in.
+    pub fn buffer(&self) -> &Arc<Vec<u8>> {
+        &self.buffer
     }
 
     /// The address and size of the buffer.

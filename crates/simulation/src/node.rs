@@ -261,9 +261,9 @@ impl Process {
         for action in actions {
             match action {
                 LinkAction::Connect { id, .. } => network.connect(index, id, history.now),
-                LinkAction::Send(id, bytes) => {
+                LinkAction::Send(id, pieces) => {
                     if let Some(at) = network.find(index, id) {
-                        network.send(at, Direction::Up, bytes, history);
+                        network.send(at, Direction::Up, pieces.concat(), history);
                     }
                 }
                 LinkAction::Close(id) => network

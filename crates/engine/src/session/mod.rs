@@ -66,7 +66,7 @@ pub struct Session {
     /// Whether the driver sends long strings from where they are stored.
     pub(crate) lends_values: bool,
     /// The buffer that holds the present input, if a key may keep it.
-    offered_input: Option<Arc<Vec<u8>>>,
+    pub(crate) offered_input: Option<Arc<Vec<u8>>>,
     pub(crate) effects: Effects,
     pub(crate) db: usize,
     pub(crate) is_authenticated: bool,

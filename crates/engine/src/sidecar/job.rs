@@ -1,12 +1,11 @@
 //! A client's command or transaction, on its way to wherever it is answered.
 
-use std::sync::Arc;
-
 use holdover_commands::{Class, Command, KeyPositions, args};
 use smallvec::SmallVec;
 
 use super::Handling;
 use super::mailbox::ReplyTo;
+use super::requests::Requests;
 use crate::catalog::{Action, CATALOG, Entry};
 use crate::session::Incoming;
 
@@ -27,8 +26,7 @@ pub(super) enum JobKind {
 pub(super) struct Job {
     pub kind: JobKind,
     pub db: usize,
-    /// One request or several, as well-formed RESP arrays. Steps that borrow a clone let the job move.
-    pub requests: Arc<[u8]>,
+    pub requests: Requests,
     pub reply_to: ReplyTo,
     /// The keys that it reads are remembered for its client's tracking.
     pub tracks_reads: bool,
@@ -56,11 +54,11 @@ impl JobKind {
 
 impl Job {
     #[inline]
-    pub fn new(kind: JobKind, db: usize, requests: &[u8], reply_to: ReplyTo) -> Self {
+    pub fn new(kind: JobKind, db: usize, requests: Requests, reply_to: ReplyTo) -> Self {
         Self {
             kind,
             db,
-            requests: requests.into(),
+            requests,
             reply_to,
             tracks_reads: false,
             shard: None,

@@ -16,6 +16,7 @@ mod modes;
 mod orphans;
 mod outage;
 mod policies;
+mod requests;
 mod routing;
 mod session;
 mod state;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::Wake;
 use std::time::Duration;
 
+use bytes::BufMut;
 use futures_lite::future::or;
 use holdover_engine::Engine;
 use holdover_engine::sidecar::{ConnectionId, Link, LinkAction};
@@ -25,7 +26,8 @@ use super::outbox::Outbox;
 const LONGEST_FAREWELL: Duration = Duration::from_secs(10);
 const TIDY_PERIOD: Duration = Duration::from_secs(1);
 const FIRST_READ_BYTES: usize = 4 << 10;
-const KEPT_READ_BYTES: usize = 256 << 10;
+/// Bounds what is moved to the front of the buffer after a long reply.
+const MOST_READ_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 struct Bell(Notify);
@@ -137,9 +139,9 @@ impl Driver {
                         .abort_handle();
                     sockets.insert(id, Socket { outbox, task });
                 }
-                LinkAction::Send(id, bytes) => {
+                LinkAction::Send(id, pieces) => {
                     if let Some(socket) = sockets.get(&id) {
-                        socket.outbox.send(bytes);
+                        socket.outbox.send(pieces);
                     }
                 }
                 LinkAction::Close(id) => sockets
@@ -172,15 +174,20 @@ impl Driver {
         let mut input = Vec::new();
         loop {
             input.reserve(FIRST_READ_BYTES);
-            if reader.read_buf(&mut input).await? == 0 {
+            if reader
+                .read_buf(&mut (&mut input).limit(MOST_READ_BYTES))
+                .await?
+                == 0
+            {
                 return Err(io::Error::other("the upstream closed the connection"));
             }
-            let was_full = input.len() == input.capacity();
+            let (length, was_full) = (input.len(), input.len() == input.capacity());
             input.drain(..self.link.handle_input(id, &input));
-            if input.is_empty() {
-                input.shrink_to(KEPT_READ_BYTES);
+            // The room for a long reply stays until a short one shows that no more are coming.
+            if input.is_empty() && length < FIRST_READ_BYTES {
+                input.shrink_to(MOST_READ_BYTES);
             }
-            if was_full && input.capacity() < KEPT_READ_BYTES {
+            if was_full && input.capacity() < MOST_READ_BYTES {
                 input.reserve(2 * input.capacity());
             }
             self.act();

@@ -3,22 +3,23 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
+use bytes::{Buf, Bytes};
 use holdover_upstream::Stream;
 use parking_lot::Mutex;
 use tokio::io::{AsyncWrite, WriteHalf};
+
+const PIECES_A_WRITE: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Outbox(Mutex<Queue>);
 
 #[derive(Default)]
 struct Queue {
-    pieces: VecDeque<Vec<u8>>,
-    /// How much of the first piece has been written.
-    written: usize,
+    pieces: VecDeque<Bytes>,
     /// Once the connection is open: its socket, and the waker of the task.
     outlet: Option<(WriteHalf<Stream>, Waker)>,
     failure: Option<io::Error>,
@@ -26,10 +27,11 @@ struct Queue {
 
 impl Outbox {
     /// Never blocks.
-    pub fn send(&self, bytes: Vec<u8>) {
+    pub fn send(&self, pieces: Vec<Bytes>) {
         let mut queue = self.0.lock();
-        queue.pieces.push_back(bytes);
-        if queue.pieces.len() == 1 {
+        let was_idle = queue.pieces.is_empty();
+        queue.pieces.extend(pieces);
+        if was_idle {
             queue.write();
         }
     }
@@ -57,12 +59,19 @@ impl Queue {
         };
         let context = &mut Context::from_waker(task);
         let mut write_all = || {
-            while let Some(piece) = self.pieces.front() {
-                self.written +=
-                    ready!(Pin::new(&mut *socket).poll_write(context, &piece[self.written..]))?;
-                if self.written == piece.len() {
+            while !self.pieces.is_empty() {
+                let next = self.pieces.iter().take(PIECES_A_WRITE);
+                let slices: Vec<_> = next.map(|piece| IoSlice::new(piece)).collect();
+                let mut written =
+                    ready!(Pin::new(&mut *socket).poll_write_vectored(context, &slices))?;
+                while let Some(piece) = self.pieces.front()
+                    && piece.len() <= written
+                {
+                    written -= piece.len();
                     self.pieces.pop_front();
-                    self.written = 0;
+                }
+                if let Some(piece) = self.pieces.front_mut() {
+                    piece.advance(written);
                 }
             }
             Pin::new(&mut *socket).poll_flush(context)

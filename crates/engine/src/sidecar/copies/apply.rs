@@ -9,7 +9,7 @@ use holdover_resp::{Protocol, Reply};
 
 use super::install::{NO_KEY, deadline_of, is_holdable};
 use super::{MAX_VALUE_BYTES, ShortKey, note};
-use crate::sidecar::job::Step;
+use crate::sidecar::job::{Job, Step};
 use crate::sidecar::state::Turn;
 
 /// How a write was sent that is to be applied to the copy.
@@ -45,7 +45,7 @@ impl Turn<'_> {
     pub(in crate::sidecar) fn apply_to_copy(
         &mut self,
         shard: usize,
-        step: &Step,
+        (job, step): (&Job, &Step),
         reply: &[u8],
         wrap: Wrap,
         ttl: Option<i64>,
@@ -54,6 +54,7 @@ impl Turn<'_> {
         let may_apply =
             !self.state.backlog.is_pending(step.db, key) && self.engine.make_room(MAX_VALUE_BYTES);
         let mut view = self.lock_key(step.db, key);
+        job.requests.offer_to(&mut view);
         let changed = ttl
             .filter(|_| may_apply && !wrap.is_spoiled && !has_negative_zero(step))
             .and_then(|ttl| self.run_on_copy(&mut view, shard, step, reply, wrap, ttl));

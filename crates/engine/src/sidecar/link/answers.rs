@@ -92,7 +92,7 @@ impl Turn<'_> {
                 let ttl_after;
                 (reply, ttl_after) =
                     unwrap(reply, wrap).unwrap_or((early_error.as_deref().unwrap_or(reply), None));
-                self.apply_to_copy(shard, &steps[0], reply, wrap, ttl_after);
+                self.apply_to_copy(shard, (&job, &steps[0]), reply, wrap, ttl_after);
             }
             Bonus::None | Bonus::HeldBack => self.forget_written(&steps),
         }

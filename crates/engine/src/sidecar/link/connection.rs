@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use holdover_commands::script::Sha;
 use holdover_keyspace::Millis;
@@ -15,6 +16,7 @@ use crate::sidecar::copies::{Fill, ShortKey, Wrap};
 use crate::sidecar::job::Job;
 use crate::sidecar::mailbox::ReplyTo;
 use crate::sidecar::outage::Lane;
+use crate::sidecar::requests::Requests;
 
 pub(in crate::sidecar) enum Role {
     Shared,
@@ -87,6 +89,8 @@ impl Expect {
 pub(in crate::sidecar) struct Connection {
     pub role: Role,
     pub shard: usize,
+    /// What is to be sent: these pieces, and then `output`.
+    pieces: Vec<Bytes>,
     output: Vec<u8>,
     pub expected: VecDeque<Expect>,
     scanner: FrameScanner,
@@ -128,6 +132,27 @@ impl Connection {
     #[inline]
     pub fn write_raw(&mut self, requests: &[u8]) {
         self.output.extend_from_slice(requests);
+    }
+
+    /// As `write_raw`, without copying long requests.
+    #[inline]
+    pub fn write_requests(&mut self, requests: &Requests) {
+        match requests {
+            Requests::Short(bytes) => self.write_raw(bytes),
+            Requests::Long(bytes) => {
+                self.seal_output();
+                self.pieces.push(Bytes::from_owner(bytes.clone()));
+            }
+        }
+    }
+
+    fn seal_output(&mut self) {
+        const KEPT_BYTES: usize = 64 << 10;
+        if !self.output.is_empty() {
+            let fresh = Vec::with_capacity(self.output.len().min(KEPT_BYTES));
+            self.pieces
+                .push(std::mem::replace(&mut self.output, fresh).into());
+        }
     }
 
     #[inline]
@@ -213,6 +238,7 @@ impl Connections {
         let connection = Connection {
             role,
             shard,
+            pieces: Vec::new(),
             output: Vec::new(),
             expected: VecDeque::new(),
             scanner: FrameScanner::new(),
@@ -289,19 +315,12 @@ impl Connections {
     }
 
     pub(super) fn take_actions(&mut self, actions: &mut Vec<LinkAction>) {
-        const KEPT_BYTES: usize = 64 << 10;
         actions.append(&mut self.actions);
         for id in self.written.drain(..) {
-            if let Some(connection) = self
-                .open
-                .get_mut(&id)
-                .filter(|connection| !connection.output.is_empty())
-            {
-                let fresh = Vec::with_capacity(connection.output.len().min(KEPT_BYTES));
-                actions.push(LinkAction::Send(
-                    id,
-                    std::mem::replace(&mut connection.output, fresh),
-                ));
+            if let Some(connection) = self.open.get_mut(&id) {
+                connection.seal_output();
+                let pieces = std::mem::take(&mut connection.pieces);
+                actions.extend((!pieces.is_empty()).then_some(LinkAction::Send(id, pieces)));
             }
         }
     }

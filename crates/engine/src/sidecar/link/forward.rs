@@ -18,28 +18,28 @@ impl Connection {
         match bonus {
             Bonus::Fills(_) => {
                 self.send(&[b"PTTL", steps[0].args[1]], Expect::Ttl);
-                self.write_raw(&job.requests);
+                self.write_requests(&job.requests);
             }
             Bonus::Wrapped(wrap) => {
                 self.send(&[b"MULTI"], Expect::Queued);
                 if wrap.tracks_first {
                     self.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
                 }
-                self.write_raw(&job.requests);
+                self.write_requests(&job.requests);
                 self.expected.push_back(Expect::Queued);
                 self.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
                 self.write(&[b"EXEC"]);
             }
             _ if job.is_transaction() => {
                 self.send(&[b"MULTI"], Expect::Queued);
-                self.write_raw(&job.requests);
+                self.write_requests(&job.requests);
                 self.expected.extend(steps.iter().map(|_| Expect::Queued));
                 self.write(&[b"EXEC"]);
                 self.db = self
                     .db
                     .filter(|_| steps.iter().all(|step| step.name() != "select"));
             }
-            _ => self.write_raw(&job.requests),
+            _ => self.write_requests(&job.requests),
         }
     }
 }

@@ -20,6 +20,7 @@ use std::sync::atomic::Ordering;
 use std::task::Waker;
 use std::time::Duration;
 
+use bytes::Bytes;
 use holdover_keyspace::Millis;
 
 pub(super) use self::connection::{Connection, Connections, Expect, Role};
@@ -48,8 +49,8 @@ pub enum LinkAction {
         /// A cluster node's `host:port`, or `None` for the server that the URL names.
         node: Option<String>,
     },
-    /// Send these bytes, after those given before.
-    Send(ConnectionId, Vec<u8>),
+    /// Send these pieces, none of them empty, after those given before.
+    Send(ConnectionId, Vec<Bytes>),
     /// Drop a connection, with whatever it has not sent.
     Close(ConnectionId),
     /// Call [`Link::sync`], on a thread that may wait for the disk.

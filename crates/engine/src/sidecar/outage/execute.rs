@@ -72,6 +72,7 @@ impl Turn<'_> {
         let mut view = engine
             .keyspace
             .lock(stripes.fold(Stripes::NONE, Stripes::union), job.db);
+        job.requests.offer_to(&mut view);
         let mut effects = Effects::default();
         let host = EngineHost::new(engine, Some(job.reply_to.client()), &mut effects);
         effects.set_wants_intents(true);

@@ -13,6 +13,7 @@ use crate::session::Flow;
 use crate::sidecar::job::{Job, JobKind, Step};
 use crate::sidecar::link::{ConnectionId, Expect};
 use crate::sidecar::mailbox::Inbox;
+use crate::sidecar::requests::Requests;
 use crate::sidecar::routing::Route;
 use crate::sidecar::state::Turn;
 
@@ -206,7 +207,12 @@ impl Session {
             let reply_to = blocked.inbox.reserve(Some(protocol));
             Job {
                 tracks_reads,
-                ..Job::new(JobKind::Blocking, step.db, &request, reply_to)
+                ..Job::new(
+                    JobKind::Blocking,
+                    step.db,
+                    Requests::new(&request, None),
+                    reply_to,
+                )
             }
         };
         blocked.connection = None;

@@ -9,6 +9,7 @@ use crate::session::Flow;
 use crate::sidecar::job::{Job, JobKind, Step};
 use crate::sidecar::link::{MAX_SHARDS, slot_of};
 use crate::sidecar::mailbox::Inbox;
+use crate::sidecar::requests::Requests;
 use crate::sidecar::state::Turn;
 
 /// A `SCAN` cursor is the shard's own cursor times this, plus the shard.
@@ -179,7 +180,12 @@ impl Session {
             let (join, parts) = turn.split(step)?;
             for (shard, request) in parts {
                 let reply_to = inbox.reserve(Some(Protocol::Resp3));
-                let job = Job::new(JobKind::Command, step.db, &request, reply_to);
+                let job = Job::new(
+                    JobKind::Command,
+                    step.db,
+                    Requests::new(&request, None),
+                    reply_to,
+                );
                 turn.submit_or_park(Job {
                     tracks_reads,
                     shard,

@@ -20,6 +20,7 @@ use self::window::Window;
 use super::job::{Job, JobKind, Step};
 use super::link::ConnectionId;
 use super::mailbox::Inbox;
+use super::requests::Requests;
 use super::routing::Route;
 use super::state::Turn;
 use crate::Session;
@@ -203,6 +204,7 @@ impl Session {
         self.tally.commands += 1;
         self.has_written |= steps.iter().any(Step::writes);
         let protocol = Some(self.reply.protocol()).filter(|_| self.gate.replies == Replies::On);
+        let requests = Requests::new(requests, self.offered_input.as_ref());
         Job {
             tracks_reads: self.tracks_reads(),
             ..Job::new(kind, self.db, requests, self.relay.inbox.reserve(protocol))

@@ -176,8 +176,10 @@ fn a_dead_shard_leaves_the_others_in_normal_mode() {
         .run(&format!("MSET {first} old {second} old"));
     cluster.nodes[..2].iter_mut().for_each(|node| node.kill());
     let mut client = holdover.client();
+    // A write that is in flight at the loss drops its key's copy, so these are other keys.
+    let probes = [0, 1].map(|shard| cluster.key_on(shard, "probe"));
     eventually("both shards to be missed", || {
-        [&first, &second]
+        probes
             .iter()
             .all(|key| client.run(&format!("SETNX {key} v")).is_error("LOADING"))
     });

@@ -488,3 +488,33 @@ fn a_key_that_may_not_be_read_can_still_be_written() {
     assert_eq!(direct.run("GET log:1"), &*long);
     assert!(client.call(&["SET", "other", &long]).is_error("NOPERM"));
 }
+
+#[test]
+fn long_values_in_a_pipeline_arrive_whole_and_are_held() {
+    let (mut redis, mut node) = start(Flavor::Redis, &[]);
+    let lengths = [10, 600, 9_000, 40_000, 1_000_000, 20].repeat(8);
+    let values: Vec<_> = lengths
+        .iter()
+        .enumerate()
+        .map(|(at, &length)| format!("{at:03};").repeat(length / 4))
+        .collect();
+    // Enough to fill the socket, so that the link's thread has to finish the writing.
+    redis.freeze();
+    for (at, value) in values.iter().enumerate().take(30) {
+        node.client.send(&["SET", &format!("k{at}"), value]);
+    }
+    redis.thaw();
+    for (at, value) in values.iter().enumerate().skip(30) {
+        node.client.send(&["SET", &format!("k{at}"), value]);
+    }
+    values
+        .iter()
+        .for_each(|_| assert_eq!(node.client.receive(), "OK"));
+    node.run("GET sync");
+    node.cut();
+    for (at, value) in values.iter().enumerate() {
+        for client in [&mut redis.client(), &mut node.client] {
+            assert!(client.run(&format!("GET k{at}")) == value.as_str(), "k{at}");
+        }
+    }
+}
