@@ -1,9 +1,12 @@
 //! Unions, intersections and differences.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::ptr;
 
 use foldhash::fast::RandomState;
 use holdover_keyspace::value::{Element, Set};
+use smallvec::SmallVec;
 
 use crate::args::{self, Cursor};
 use crate::{Context, Error, Event, collection};
@@ -17,53 +20,107 @@ pub enum Operation {
 
 type Seen<'a> = HashSet<Element<'a>, RandomState>;
 
+/// How many members are looked up together.
+const BATCH_LEN: usize = 16;
+
 impl Operation {
     /// Visits each member of the result once. A missing key is an empty set.
-    fn visit(self, sets: Vec<Option<&Set>>, mut visit: impl FnMut(&[u8])) {
+    fn visit<'a>(self, sets: Vec<Option<&'a Set>>, mut visit: impl FnMut(Element<'a>)) {
+        let mut seen = Seen::default();
         match self {
-            Self::Intersection => intersection(sets).for_each(|member| visit(&member)),
+            Self::Intersection => intersect(sets, |members| {
+                members.iter().copied().for_each(&mut visit);
+                ControlFlow::Continue(())
+            }),
             Self::Union => {
-                let mut sets: Vec<_> = sets.into_iter().flatten().collect();
-                sets.sort_by_key(|set| set.len());
+                let mut sets = distinct_by_len(sets);
                 // The largest set has an index already; only the others' members need a new one.
                 let Some(largest) = sets.pop() else { return };
-                largest.iter().for_each(|member| visit(&member));
-                let mut seen = Seen::default();
+                largest.iter().for_each(&mut visit);
                 let others = sets.iter().flat_map(|set| set.iter());
-                others
-                    .filter(|member| {
-                        !largest.contains(member) && (sets.len() == 1 || seen.insert(*member))
-                    })
-                    .for_each(|member| visit(&member));
+                subtract(others, &[largest], |member| {
+                    if sets.len() == 1 || seen.insert(member) {
+                        visit(member);
+                    }
+                });
             }
             Self::Difference => {
                 let Some(first) = sets[0] else { return };
+                if sets[1..].iter().flatten().any(|set| ptr::eq(*set, first)) {
+                    return;
+                }
                 // Asking every set about every member would be quadratic, so small ones are pooled.
                 let is_pooled = |set: &&Set| sets.len() > 3 && set.len() < first.len();
                 let (pooled, asked): (Vec<_>, Vec<_>) =
                     sets[1..].iter().flatten().copied().partition(is_pooled);
-                let pool: Seen = pooled.into_iter().flat_map(Set::iter).collect();
-                first
-                    .iter()
-                    .filter(|member| {
-                        !pool.contains(member) && !asked.iter().any(|set| set.contains(member))
-                    })
-                    .for_each(|member| visit(&member));
+                seen.extend(pooled.into_iter().flat_map(Set::iter));
+                subtract(first.iter(), &asked, |member| {
+                    if !seen.contains(&member) {
+                        visit(member);
+                    }
+                });
             }
         }
     }
 }
 
-fn intersection(mut sets: Vec<Option<&Set>>) -> impl Iterator<Item = Element<'_>> {
-    sets.sort_by_key(|set| set.map(Set::len));
-    let smallest = sets[0].into_iter().flat_map(Set::iter);
-    smallest.filter(move |member| sets[1..].iter().flatten().all(|set| set.contains(member)))
+/// The sets that exist, smallest first. A key that is named twice in a row counts once.
+fn distinct_by_len(sets: Vec<Option<&Set>>) -> Vec<&Set> {
+    let mut sets: Vec<_> = sets.into_iter().flatten().collect();
+    sets.sort_by_key(|set| set.len());
+    sets.dedup_by_key(|set| ptr::from_ref(*set));
+    sets
+}
+
+/// Visits, some at a time, those of `members` that are in all of `sets`, or those that are in none.
+fn sift<'a>(
+    mut members: impl Iterator<Item = Element<'a>>,
+    sets: &[&Set],
+    is_in: bool,
+    mut visit: impl FnMut(&[Element<'a>]) -> ControlFlow<()>,
+) {
+    let mut batch = SmallVec::<[Element; BATCH_LEN]>::new();
+    loop {
+        batch.clear();
+        batch.extend(members.by_ref().take(BATCH_LEN));
+        if batch.is_empty() {
+            return;
+        }
+        for set in sets {
+            let mut answers = set.contains_each::<BATCH_LEN>(&batch).into_iter();
+            batch.retain(|_| answers.next() == Some(is_in));
+            if batch.is_empty() {
+                break;
+            }
+        }
+        if visit(&batch).is_break() {
+            return;
+        }
+    }
+}
+
+fn subtract<'a>(
+    members: impl Iterator<Item = Element<'a>>,
+    sets: &[&Set],
+    mut visit: impl FnMut(Element<'a>),
+) {
+    sift(members, sets, false, |members| {
+        members.iter().copied().for_each(&mut visit);
+        ControlFlow::Continue(())
+    });
+}
+
+fn intersect<'a>(sets: Vec<Option<&'a Set>>, visit: impl FnMut(&[Element<'a>]) -> ControlFlow<()>) {
+    if sets.iter().all(Option::is_some) {
+        let sets = distinct_by_len(sets);
+        sift(sets[0].iter(), &sets[1..], true, visit);
+    }
 }
 
 pub fn answer(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> Result<(), Error> {
     let (mark, mut count) = (ctx.reply.mark(), 0);
     operation.visit(ctx.view.read_many(&args[1..])?, |member| {
-        ctx.reply.bulk(member);
+        ctx.reply.bulk(&member);
         count += 1;
     });
     ctx.reply.insert_set(mark, count);
@@ -71,10 +128,11 @@ pub fn answer(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> Result
 }
 
 pub fn store(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> Result<(), Error> {
-    let mut result = Set::default();
+    let mut members = Vec::new();
     operation.visit(ctx.view.read_many(&args[2..])?, |member| {
-        result.insert(member);
+        members.push(member)
     });
+    let result = Set::of_distinct(&members);
     let event = match operation {
         Operation::Union => "sunionstore",
         Operation::Intersection => "sinterstore",
@@ -96,7 +154,15 @@ pub fn sintercard(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     }
     options.finish()?;
     let limit = if limit == 0 { usize::MAX } else { limit };
-    ctx.reply
-        .count(intersection(ctx.view.read_many(keys)?).take(limit).count());
+    let mut count = 0;
+    intersect(ctx.view.read_many(keys)?, |members| {
+        count += members.len();
+        if count < limit {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    });
+    ctx.reply.count(count.min(limit));
     Ok(())
 }

@@ -159,10 +159,7 @@ fn spop(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     }
     let mut popped = Copies::default();
     if let Some(set) = &mut set {
-        for _ in 0..taken {
-            let index = fastrand::usize(..set.len());
-            set.remove_at(index, |member| popped.push(member));
-        }
+        pop(set, taken, &mut popped);
     }
     drop(set);
     popped.iter().for_each(|member| ctx.reply.bulk(member));
@@ -174,6 +171,29 @@ fn spop(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
         ctx.intend(command);
     });
     Ok(())
+}
+
+/// Moves `count` random members, at most all, to `popped`.
+fn pop(set: &mut Set, mut count: usize, popped: &mut Copies) {
+    const LEAST_REBUILT: usize = 512;
+    let len = set.len();
+    if count < LEAST_REBUILT.max(len / 3) {
+        for left in (len - count + 1..=len).rev() {
+            set.remove_at(fastrand::usize(..left), |member| popped.push(member));
+        }
+        return;
+    }
+    // Copying those that stay is less work than removing so many.
+    let mut kept = Vec::with_capacity(len - count);
+    for (index, member) in set.iter().enumerate() {
+        if fastrand::usize(..len - index) < count {
+            count -= 1;
+            popped.push(&member);
+        } else {
+            kept.push(member);
+        }
+    }
+    *set = Set::of_distinct(&kept);
 }
 
 fn srandmember(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {

@@ -101,3 +101,67 @@ fn options_decide_the_fallback_class() {
         assert_eq!(format!("{found:?}"), class, "{line}");
     }
 }
+
+/// The members in a flat reply.
+fn members(harness: &mut Harness, command: &str) -> Vec<String> {
+    let reply = holdover_testkit::Value::parse(&harness.run(&Vec::from_iter(command.split(' '))));
+    reply.texts().into_iter().map(String::from).collect()
+}
+
+fn sorted(mut members: Vec<String>) -> Vec<String> {
+    members.sort();
+    members
+}
+
+#[test]
+fn large_sets_combine_and_pop_in_bulk() {
+    let names = |range: std::ops::Range<u32>| Vec::from_iter(range.map(|n| format!("m{n:04}")));
+    let harness = &mut Harness::new();
+    harness.line(&format!("SADD a {}", names(0..3000).join(" ")));
+    harness.line(&format!("SADD b {}", names(2000..5000).join(" ")));
+    for (command, range) in [
+        ("SINTERSTORE out a b a", 2000..3000),
+        ("SDIFFSTORE out a b", 0..2000),
+        ("SDIFFSTORE out a b a", 0..0),
+        ("SUNIONSTORE out b a b", 0..5000),
+    ] {
+        harness.line(command);
+        assert_eq!(
+            sorted(members(harness, "SMEMBERS out")),
+            names(range),
+            "{command}"
+        );
+    }
+    assert_eq!(harness.line("SINTERCARD 2 a b LIMIT 21"), ":21");
+    let popped = members(harness, "SPOP out 4000");
+    assert_eq!(harness.line("SCARD out"), ":1000");
+    assert_eq!(
+        harness.line(&format!("SREM out {}", popped.join(" "))),
+        ":0"
+    );
+    let rest = members(harness, "SPOP out 1000");
+    assert_eq!(sorted([popped, rest].concat()), names(0..5000));
+    assert_eq!(harness.line("EXISTS out"), ":0");
+}
+
+#[test]
+fn a_large_sorted_set_keeps_its_order_as_ranges_go() {
+    let (harness, mut random) = (&mut Harness::new(), fastrand::Rng::with_seed(1));
+    let mut model = Vec::from_iter((0..5000).map(|n| format!("m{n:04}")));
+    random.shuffle(&mut model);
+    harness.line(&format!("ZADD z 0 {}", model.join(" 0 ")));
+    model.sort();
+    while model.len() > 300 {
+        let count = random.usize(1..model.len() / 4);
+        let start = random.usize(..model.len() - count);
+        harness.line(&format!("ZREMRANGEBYRANK z {start} {}", start + count - 1));
+        model.drain(start..start + count);
+        assert_eq!(members(harness, "ZRANGE z 0 -1"), model);
+        for rank in (0..model.len()).step_by(7) {
+            assert_eq!(
+                harness.line(&format!("ZRANK z {}", model[rank])),
+                format!(":{rank}")
+            );
+        }
+    }
+}

@@ -134,6 +134,24 @@ impl Table {
             .ok_or(Vacancy(hash))
     }
 
+    /// Whether it has each of the first `N` keys. Each step is taken for all of them before the
+    /// next, so that their cache misses overlap.
+    pub fn contains_each<const N: usize>(&self, keys: &[impl AsRef<[u8]>]) -> [bool; N] {
+        let mut positions = [None; N];
+        for (position, key) in positions.iter_mut().zip(keys) {
+            let hash = hash_of(&self.hasher, key.as_ref());
+            let segment = &self.segments[segment_of(hash, self.segments.len())];
+            *position = segment.iter_hash(hash).next().copied();
+        }
+        let likely = positions.map(|position| Some(self.get(position? as usize).key));
+        std::array::from_fn(|index| {
+            likely[index].is_some_and(|likely| {
+                let key = keys[index].as_ref();
+                likely == key || self.find(key).is_ok()
+            })
+        })
+    }
+
     /// Adds the key that `find` missed, with a payload in two parts, and gives its position.
     pub fn insert(&mut self, vacancy: Vacancy, key: &[u8], payload: [&[u8]; 2]) -> usize {
         let position = self.len();
@@ -144,8 +162,12 @@ impl Table {
         );
         let count = self.segments.len();
         if position >= count * SEGMENT_LOAD {
-            let split = mem::take(&mut self.segments[count - (1 << count.ilog2())]);
-            self.segments.push(HashTable::new());
+            let old = &mut self.segments[count - (1 << count.ilog2())];
+            // Growing from nothing would hash every key of the halves twice more.
+            let [low, high] = [(); 2].map(|()| HashTable::with_capacity(old.len() / 2));
+            self.index_bytes += low.allocation_size() + high.allocation_size();
+            let split = mem::replace(old, low);
+            self.segments.push(high);
             self.reindex(split);
         }
         position

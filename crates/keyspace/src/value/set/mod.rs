@@ -34,6 +34,18 @@ impl Default for Set {
 }
 
 impl Set {
+    /// A set of `members`, which all differ. A large one keeps their order.
+    pub fn of_distinct(members: &[Element]) -> Self {
+        if members.len() <= MAX_INTEGERS {
+            return members.iter().collect();
+        }
+        let mut table = Table::with_capacity(members.len());
+        for member in members {
+            table.push(member, [&[]; 2]);
+        }
+        Self(Form::Large(Boxed::new(table)))
+    }
+
     /// The number of members.
     #[inline]
     pub fn len(&self) -> usize {
@@ -77,6 +89,20 @@ impl Set {
             }
             Form::Packed(entries) => entries.find(&Encoded::text(member), 1).is_some(),
             Form::Large(table) => table.find(member).is_ok(),
+        }
+    }
+
+    /// Whether each of the first `N` of these is a member. In a large set it is much quicker than
+    /// asking for one after another.
+    #[inline]
+    pub fn contains_each<const N: usize>(&self, members: &[Element]) -> [bool; N] {
+        match &self.0 {
+            Form::Large(table) => table.contains_each(members),
+            _ => std::array::from_fn(|index| {
+                members
+                    .get(index)
+                    .is_some_and(|member| self.contains(member))
+            }),
         }
     }
 

@@ -129,10 +129,34 @@ impl Large {
             .remove(ranks, |item| positions.push(item.position));
         // From the top down, so that the member which fills each hole is one that stays.
         positions.sort_unstable();
+        if positions.len() > 16 + self.len() / 128 {
+            return self.discard_many(&positions);
+        }
         positions
             .into_iter()
             .rev()
             .for_each(|position| self.discard(position as usize));
+    }
+
+    /// As `discard` for each of these rising positions, but with one pass over the tree in place
+    /// of a search for each member that moves.
+    fn discard_many(&mut self, positions: &[u32]) {
+        let len = self.len() - positions.len();
+        // For each position that goes: where its present member was at first, and where its first ends up.
+        let mut origins = Vec::from_iter(0..positions.len());
+        let mut targets = vec![0; positions.len()];
+        for &position in positions.iter().rev() {
+            let moved = origins[self.len() - 1 - len];
+            match (position as usize).checked_sub(len) {
+                Some(hole) => origins[hole] = moved,
+                None => targets[moved] = position,
+            }
+            self.table.remove_at(position as usize);
+        }
+        self.tree.relocate_all(&|position| {
+            let past_end = (position as usize).checked_sub(len);
+            past_end.map_or(position, |origin| targets[origin])
+        });
     }
 
     /// Copying the members that stay is less work than removing many. They keep their order in the

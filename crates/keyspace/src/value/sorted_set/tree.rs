@@ -122,6 +122,11 @@ impl Tree {
         }
     }
 
+    /// Lets `change` say anew where each member is kept.
+    pub fn relocate_all(&mut self, change: &impl Fn(u32) -> u32) {
+        self.root.relocate_all(change);
+    }
+
     /// Notes that the member at `rank` is now kept at `position`.
     pub fn relocate(&mut self, mut rank: usize, position: u32) {
         let mut node = &mut self.root;
@@ -160,6 +165,20 @@ impl Node {
         match self {
             Self::Leaf(items) => out.extend_from_slice(items),
             Self::Branch(_, children) => children.iter().for_each(|child| child.copy_to(out)),
+        }
+    }
+
+    fn relocate_all(&mut self, change: &impl Fn(u32) -> u32) {
+        match self {
+            Self::Leaf(items) => items
+                .iter_mut()
+                .for_each(|item| item.position = change(item.position)),
+            Self::Branch(summaries, children) => {
+                for (summary, child) in summaries.iter_mut().zip(children) {
+                    child.relocate_all(change);
+                    summary.first = child.first();
+                }
+            }
         }
     }
 
