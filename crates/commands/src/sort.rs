@@ -10,6 +10,9 @@ use crate::args::{self, Cursor, is};
 use crate::collection::{self, Copies};
 use crate::{Class, Command, Context, Error, Event, KeyPositions, Keys};
 
+/// Any number of elements can name the same large value.
+const MAX_COPIED_BYTES: usize = 1 << 30;
+
 const SORT_CLASS: Class = Class::ByArguments(
     class,
     "Read; Decision with `STORE`; Whole keyspace if `BY` or `GET` names other keys",
@@ -128,6 +131,7 @@ fn sort(ctx: &mut Context, args: &[&[u8]], may_store: bool) -> Result<(), Error>
         lookup.with(ctx.view, pattern, element, |found| {
             list.push(End::Right, found.unwrap_or_default())
         });
+        lookup.check_copies()?;
     }
     // Another server may break ties differently, so it gets the result.
     if ctx.effects.is_recording() && !list.is_empty() {
@@ -201,12 +205,10 @@ fn order<'a>(
         ));
     }
     let weighed = elements.iter().map(|element| {
-        (
-            lookup.with(view, by, element, |text| text.map(<[u8]>::to_vec)),
-            element,
-        )
+        let weight = lookup.with(view, by, element, |text| text.map(<[u8]>::to_vec));
+        lookup.check_copies().map(|()| (weight, element))
     });
-    Ok(select(weighed.collect(), options))
+    Ok(select(weighed.collect::<Result<_, _>>()?, options))
 }
 
 /// A missing weight counts as zero.
@@ -238,9 +240,18 @@ fn select<'a, W: PartialOrd>(mut rows: Vec<(W, &'a [u8])>, options: &Options) ->
 #[derive(Default)]
 struct Lookup {
     key: Vec<u8>,
+    found_bytes: usize,
 }
 
 impl Lookup {
+    /// For a caller that keeps all that is found.
+    fn check_copies(&self) -> Result<(), Error> {
+        if self.found_bytes > MAX_COPIED_BYTES {
+            return Err(Error::new("ERR SORT may copy at most 1 GiB of values"));
+        }
+        Ok(())
+    }
+
     /// `#` is the element itself. Otherwise the element takes the place of the first `*` to name a
     /// string, or a hash if `->field` follows.
     fn with<T>(
@@ -250,6 +261,10 @@ impl Lookup {
         element: &[u8],
         take: impl FnOnce(Option<&[u8]>) -> T,
     ) -> T {
+        let take = |found: Option<&[u8]>| {
+            self.found_bytes += found.map_or(0, <[u8]>::len);
+            take(found)
+        };
         let Some(star) = pattern.iter().position(|byte| *byte == b'*') else {
             return take((pattern == b"#").then_some(element));
         };
