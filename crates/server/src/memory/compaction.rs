@@ -33,7 +33,7 @@ impl Page {
 
 /// Moves the entries out of the emptiest pages. False if there was too little to gain.
 /// It calls `rest` between its steps, holding no lock.
-pub fn compact(keyspace: &Keyspace, mut rest: impl FnMut()) -> bool {
+pub fn compact(keyspace: &Keyspace, headroom: usize, mut rest: impl FnMut()) -> bool {
     let used = keyspace.used_bytes();
     let mut live = HashMap::<Page, usize, foldhash::fast::RandomState>::default();
     let count = |address, bytes| {
@@ -48,7 +48,7 @@ pub fn compact(keyspace: &Keyspace, mut rest: impl FnMut()) -> bool {
     );
     sparse.sort_unstable_by_key(|(page, live)| live * 256 / page.bytes);
     // An old page is free only when its last entry has moved, so until then both copies count.
-    let mut room = used / 12 + 2 * LEAST_GAIN_BYTES;
+    let mut room = headroom.min(used / 12).max(used / 32) + 2 * LEAST_GAIN_BYTES;
     live.extend(sparse.into_iter().map_while(|(page, bytes)| {
         room = room.checked_sub(bytes)?;
         Some((page, bytes))

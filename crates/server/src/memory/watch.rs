@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -20,10 +20,12 @@ const CALM_INTERVAL: Duration = Duration::from_millis(100);
 const CLOSE_INTERVAL: Duration = Duration::from_millis(10);
 /// Below `maxmemory` there is no hurry: the waste may be pages that are about to go back anyway.
 const PATIENCE: Duration = Duration::from_secs(2);
-const PAUSE: Duration = Duration::from_millis(1);
+/// The pause doubles with each so many bytes past the ceiling, from 1 ms to 128.
+const BYTES_PER_DOUBLING: usize = 2 << 20;
+const MOST_DOUBLINGS: usize = 7;
 
-/// Memory is about to pass its bound, and a pass that will free some is under way.
-static NEEDS_TIME: AtomicBool = AtomicBool::new(false);
+/// Not zero while memory is about to pass its bound, and a pass that will free some is under way.
+static PAUSE_MS: AtomicU64 = AtomicU64::new(0);
 
 /// What a process with this much in keys may hold in all.
 fn allowance(bytes: usize) -> usize {
@@ -32,13 +34,13 @@ fn allowance(bytes: usize) -> usize {
 
 /// Past this, clients are slowed. It lies a little below the documented bound.
 fn ceiling(limit: usize) -> usize {
-    limit.saturating_add(limit / 6 + FIXED_BYTES * 3 / 2)
+    limit.saturating_add(limit / 6 + FIXED_BYTES * 5 / 4)
 }
 
 /// An event loop calls this in each turn. It pauses while writes outrun the freeing of memory.
 pub fn make_way() {
-    if NEEDS_TIME.load(Relaxed) {
-        thread::sleep(PAUSE);
+    if let millis @ 1.. = PAUSE_MS.load(Relaxed) {
+        thread::sleep(Duration::from_millis(millis));
     }
 }
 
@@ -69,18 +71,21 @@ fn watch(mut gauge: Gauge) {
         if waste < stubborn + least_gain(used) {
             last_lean = Instant::now();
         } else if gauge.is_past(allowance) || last_lean.elapsed() > PATIENCE {
-            let has_gained = compact(keyspace, || {
+            let has_gained = compact(keyspace, gauge.headroom(), || {
                 if gauge.read_at.elapsed() >= CLOSE_INTERVAL {
                     gauge.read();
-                    NEEDS_TIME.store(gauge.is_past(ceiling), Relaxed);
+                    PAUSE_MS.store(gauge.pause_ms(), Relaxed);
                 }
-                if !gauge.is_past(ceiling) {
+                if !gauge.is_past(allowance) {
                     thread::yield_now();
                 }
             });
-            NEEDS_TIME.store(false, Relaxed);
             stubborn = if has_gained { 0 } else { waste };
+            if has_gained && gauge.is_past(ceiling) {
+                continue;
+            }
         }
+        PAUSE_MS.store(0, Relaxed);
         let is_close = gauge.is_past(|limit| limit / 4 * 3);
         thread::sleep(if is_close {
             CLOSE_INTERVAL
@@ -102,6 +107,21 @@ impl Gauge {
     fn is_past(&self, bound: fn(usize) -> usize) -> bool {
         let limit = self.engine.keyspace().limit();
         limit.is_some_and(|limit| self.resident > bound(limit))
+    }
+
+    fn ceiling(&self) -> usize {
+        self.engine.keyspace().limit().map_or(usize::MAX, ceiling)
+    }
+
+    fn headroom(&self) -> usize {
+        self.ceiling().saturating_sub(self.resident)
+    }
+
+    fn pause_ms(&self) -> u64 {
+        let excess = self.resident.checked_sub(self.ceiling());
+        excess.map_or(0, |bytes| {
+            1 << (bytes / BYTES_PER_DOUBLING).min(MOST_DOUBLINGS)
+        })
     }
 
     /// Returns free pages if that is due, and tells the engine what the process then holds.
