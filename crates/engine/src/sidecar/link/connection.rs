@@ -50,7 +50,7 @@ pub(in crate::sidecar) enum Expect {
     /// The `PTTL` that starts tracking a string and goes before its `GET`.
     Ttl,
     Fill(Fill),
-    Barrier(u64, Vec<Arc<Client>>),
+    Barrier(super::barrier::Barrier),
     Probe,
     Time(Millis),
     Topology,

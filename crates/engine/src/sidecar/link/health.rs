@@ -240,7 +240,7 @@ impl Turn<'_> {
                 Expect::Answer(job, _) => orphans.push((job, true)),
                 Expect::Release(Some(held)) => self.release(*held),
                 Expect::Subscribed(Some(to)) | Expect::Commands(to) => self.answer(&to, |_| ()),
-                Expect::Barrier(_, mut waiters) => self.state.to_wake.append(&mut waiters),
+                Expect::Barrier(barrier) => self.state.to_wake.extend(barrier.waiters),
                 Expect::Replay(lane) => {
                     // The marker stops a late call only for as long as the upstream keeps it.
                     self.state.shards[connection.shard].needs_fence = true;

@@ -138,7 +138,7 @@ impl Turn<'_> {
                 return self.take_fill(shard, &fill, ttl, &parse(reply));
             }
             Expect::Release(held) => held.into_iter().for_each(|held| self.release(*held)),
-            Expect::Barrier(ticket, waiters) => self.end_barrier(shard, ticket, waiters),
+            Expect::Barrier(barrier) => self.end_barrier(shard, barrier, reply),
             Expect::Commands(to) => {
                 self.learn_commands(shard, &parse(reply));
                 self.answer(&to, |_| ());

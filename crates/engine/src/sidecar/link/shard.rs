@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use holdover_keyspace::Millis;
 
+use super::barrier::Signs;
 use super::handshake::Handshake;
 use super::{ConnectionId, SLOTS};
 use crate::clients::Client;
@@ -81,6 +82,7 @@ pub(in crate::sidecar) struct Shard {
     /// When the last barrier was sent, until one is answered.
     pub barrier_sent_at: Option<Millis>,
     pub barrier_waiters: Vec<Arc<Client>>,
+    pub(super) signs: Signs,
     /// Private connections that no session uses, each with the time since when.
     pub idle: Vec<(ConnectionId, Millis)>,
     pub mirror: Mirror,
@@ -109,6 +111,7 @@ impl Shard {
             clock_offset: 0,
             barrier_sent_at: None,
             barrier_waiters: Vec::new(),
+            signs: Signs::default(),
             idle: Vec::new(),
             mirror: Mirror::default(),
         }

@@ -73,6 +73,10 @@ impl Session {
             || sidecar
                 .gates
                 .honours(shard, self.relay.freshness.ticket(sidecar));
+        // The barrier may have just shown that the key has moved.
+        if sidecar.gates.shard_of(key) != shard {
+            return None;
+        }
         let mut view = match request.first_hash {
             Some(hash) => engine.keyspace.lock_key(hash, self.db),
             None => engine

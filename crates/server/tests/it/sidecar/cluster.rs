@@ -123,6 +123,29 @@ fn a_resharding_under_load_loses_nothing_and_leaves_no_stale_copy() {
 }
 
 #[test]
+fn an_atomic_migration_leaves_no_stale_copy_while_the_old_owner_keeps_its_keys() {
+    let cluster = Cluster::start(Flavor::Redis, 3, &["--enable-debug-command", "yes"]);
+    let holdover = Holdover::sidecar(BINARY, &cluster.url(), &["--upstream-timeout", "20000"]);
+    let (mut client, mut source) = (holdover.client(), cluster.nodes[0].client());
+    let mut target = cluster.nodes[2].client();
+    assert_eq!(source.run("DEBUG ASM-TRIM-METHOD active 500000"), "OK");
+    // The second time the target has the highest epoch already, and so keeps it.
+    for prefix in ["first", "second"] {
+        let key = cluster.key_on(0, prefix);
+        let (slot, get) = (cluster.slot_of(&key), format!("GET {key}"));
+        client.run(&format!("SET {key} old"));
+        assert_eq!(client.run(&get), "old");
+        target.run(&format!("CLUSTER MIGRATION IMPORT {slot} {slot}"));
+        eventually("the slot to move", || {
+            assert_eq!(client.run(&get), "old");
+            source.run(&get).is_error("MOVED")
+        });
+        assert_eq!(target.run(&format!("SET {key} new")), "OK");
+        assert_eq!(client.run(&get), "new");
+    }
+}
+
+#[test]
 fn a_slot_that_is_half_moved_is_served() {
     let (mut cluster, holdover) = start(Flavor::Redis, &[]);
     let [mut client, mut waiter, mut leaver] = [(); 3].map(|()| holdover.client());
