@@ -11,23 +11,22 @@ use crate::load::{self, Workload};
 use crate::machine::Cores;
 use crate::report::{Figure, Role, Row};
 use crate::suites::Suite;
-use crate::suites::families::{Family, Size};
-use crate::suites::survey::{Clients, each_family};
+use crate::suites::families::Family;
+use crate::suites::survey::fewer_families;
 
 pub const SUITE: Suite = Suite::new(
     "library-commands",
     "Every family: the library",
-    |bench| each_family(|family| measure(bench, family)),
+    |bench| fewer_families(|family| measure(bench, family)),
     "Requests for each second on the clock, from one thread: `redis_connection()` of an in-memory \
      cache, beside the `redis` crate's own connection to a Redis on the other core. Rows that do not \
      say \"one client\" use pipelines. No reply may be an error or nil.",
 );
 
-fn measure(bench: &Bench, family: &mut Family) -> Vec<Row> {
-    family.thin_out();
+fn measure(bench: &Bench, family: &Family) -> Vec<Row> {
     let main = [&family.read, &family.write];
-    let trials = family.trials(bench, main, &[Clients::Many, Clients::One], "");
-    if trials.is_empty() || family.size == Size::Small {
+    let trials = family.trials(bench, main, "");
+    if trials.is_empty() {
         return Vec::new();
     }
     let fill = family.workload(bench, &family.fill);

@@ -1,7 +1,7 @@
 //! Every family of commands through the server, on values of every size.
 
 use super::families::{Family, Size};
-use super::survey::{Clients, each_family};
+use super::survey::each_family;
 use super::{Suite, memory};
 use crate::bench::Bench;
 use crate::contender::Setup;
@@ -14,15 +14,15 @@ pub const SUITE: Suite = Suite::new(
     "Strings of 8 bytes to 1 MB, and collections of 3 to a million items of 16 bytes. In this table \
      and those after it, 50 connections send at depth 16, or as many as keep 16 MB in flight; \"one \
      client\" waits for each reply. Commands joined by + alternate, so that the data keeps its size. \
-     A row has three rounds of 20 ms; if that puts it between 0.8× and 1.25×, five of 100 ms \
+     A row has three rounds of 20 ms; if that puts it between 0.7× and 1.15×, five of 80 ms \
      replace them. Memory is the resident growth for each key, in one round, against Redis.",
 );
 
 fn measure(bench: &Bench, family: &Family) -> Vec<Row> {
     let main = [&family.read, &family.write];
-    let mut trials = family.trials(bench, main, &[Clients::Many, Clients::One], "");
+    let mut trials = family.trials(bench, main, "");
     if !matches!(family.size, Size::Tiny | Size::Medium) {
-        trials.extend(family.trials(bench, &family.others, &[Clients::Many], ""));
+        trials.extend(family.other_trials(bench));
     }
     let label = format!("Memory, {}", family.description);
     if trials.is_empty() && !bench.wants(&label) {

@@ -2,8 +2,8 @@
 
 use holdover_testkit::{Flavor, Redis};
 
-use super::families::{Family, Size};
-use super::survey::{Clients, Trial, each_family};
+use super::families::Family;
+use super::survey::{Trial, fewer_families};
 use super::{Suite, sidecar, time_until};
 use crate::bench::Bench;
 use crate::contender::{self, Contender, Setup};
@@ -13,7 +13,7 @@ use crate::report::Row;
 pub const HELD: Suite = Suite::new(
     "held",
     "Every family: the sidecar's held keys",
-    |bench| each_family(|family| held(bench, family)),
+    |bench| fewer_families(|family| held(bench, family)),
     "Reads with default freshness, for each second of the sidecar's CPU time, beside the same reads \
      sent straight to Redis or Valkey. One client has nobody to share the round trip to the upstream with.",
 );
@@ -21,7 +21,7 @@ pub const HELD: Suite = Suite::new(
 pub const FORWARDED: Suite = Suite::new(
     "forwarded",
     "Every family: forwarded by the sidecar",
-    |bench| each_family(|family| forwarded(bench, family)),
+    |bench| fewer_families(|family| forwarded(bench, family)),
     "For each second of the proxy's CPU time. Reads of `strict` keys, and writes with default \
      settings to keys that are held already; the first write to a collection also fetches it. twemproxy does not know streams.",
 );
@@ -29,28 +29,18 @@ pub const FORWARDED: Suite = Suite::new(
 pub const FALLBACK: Suite = Suite::new(
     "fallback",
     "Every family: the sidecar in fallback",
-    |bench| each_family(|family| fallback(bench, family)),
+    |bench| fewer_families(|family| fallback(bench, family)),
     "The sidecar holds the keys, which are `local`, and its Redis has been killed. The peers have \
      their log on, with `appendfsync everysec`.",
 );
-
-/// Who asks for a family's keys in these tables; nobody for the sizes that they leave out.
-fn clients(family: &Family) -> &'static [Clients] {
-    match family.size {
-        Size::Tiny => &[Clients::Many, Clients::One],
-        Size::Small => &[],
-        Size::Medium | Size::Large | Size::Huge => &[Clients::Many],
-    }
-}
 
 /// Collections of over 10,000 items pass through.
 fn can_be_held(family: &Family) -> bool {
     family.items_a_key <= 10_000
 }
 
-fn held(bench: &Bench, family: &mut Family) -> Vec<Row> {
-    family.thin_out();
-    let trials = family.trials(bench, [&family.read], clients(family), "");
+fn held(bench: &Bench, family: &Family) -> Vec<Row> {
+    let trials = family.trials(bench, [&family.read], "");
     if trials.is_empty() || !can_be_held(family) {
         return Vec::new();
     }
@@ -59,10 +49,9 @@ fn held(bench: &Bench, family: &mut Family) -> Vec<Row> {
     beside_servers(bench, sidecar, Setup::Plain, family, &trials)
 }
 
-fn forwarded(bench: &Bench, family: &mut Family) -> Vec<Row> {
-    family.thin_out();
-    let reads = family.trials(bench, [&family.read], clients(family), ", `strict`");
-    let writes = family.trials(bench, [&family.write], clients(family), "");
+fn forwarded(bench: &Bench, family: &Family) -> Vec<Row> {
+    let reads = family.trials(bench, [&family.read], ", `strict`");
+    let writes = family.trials(bench, [&family.write], "");
     if reads.is_empty() && writes.is_empty() || family.fill.name == "XADD" {
         return Vec::new();
     }
@@ -85,9 +74,8 @@ fn forwarded(bench: &Bench, family: &mut Family) -> Vec<Row> {
     rows
 }
 
-fn fallback(bench: &Bench, family: &mut Family) -> Vec<Row> {
-    family.thin_out();
-    let trials = family.trials(bench, [&family.read, &family.write], clients(family), "");
+fn fallback(bench: &Bench, family: &Family) -> Vec<Row> {
+    let trials = family.trials(bench, [&family.read, &family.write], "");
     if trials.is_empty() || !can_be_held(family) {
         return Vec::new();
     }

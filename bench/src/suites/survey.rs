@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::families::{self, Case, Family};
+use super::families::{self, Case, Family, Size};
 use super::standard::DEPTH;
 use crate::bench::{Bench, attempt, medians, take_turns};
 use crate::contender::Contender;
@@ -13,15 +13,15 @@ use crate::report::{Figure, Row, Target, Unit};
 /// How many rounds a row gets at first, and their seconds.
 const FIRST_LOOK: (usize, f64) = (3, 0.02);
 /// Ratios that such short rounds cannot tell from 1.0. The row is measured anew, at length.
-const CLOSE: Range<f64> = 0.8..1.25;
-const CLOSE_ROUND_SECONDS: f64 = 0.1;
+const CLOSE: Range<f64> = 0.7..1.15;
+const CLOSE_ROUND_SECONDS: f64 = 0.08;
 
 /// The most bytes that the requests in flight may handle between them.
 const BYTES_IN_FLIGHT: usize = 16 << 20;
 
 /// Who sends the requests of a row.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Clients {
+enum Clients {
     /// One, which waits for each reply.
     One,
     /// Fifty with full pipelines, or as many as large requests leave room for.
@@ -43,12 +43,20 @@ pub fn each_family(measure: impl Fn(&mut Family) -> Vec<Row>) -> Vec<Row> {
     rows.flatten().collect()
 }
 
-impl Family {
-    /// Keeps a tenth of the keys, which a sidecar with default settings can hold.
-    pub fn thin_out(&mut self) {
-        self.keys = self.keys.div_ceil(10);
-    }
+/// As [`each_family`], at fewer sizes and with a tenth of the keys, which a sidecar with default
+/// settings can hold.
+pub fn fewer_families(measure: impl Fn(&Family) -> Vec<Row>) -> Vec<Row> {
+    each_family(|family| {
+        family.keys = family.keys.div_ceil(10);
+        if family.size == Size::Small {
+            Vec::new()
+        } else {
+            measure(family)
+        }
+    })
+}
 
+impl Family {
     /// `case` on all of this family's keys and items.
     pub fn workload(&self, bench: &Bench, case: &Case) -> Workload {
         Workload {
@@ -59,8 +67,28 @@ impl Family {
         }
     }
 
-    /// A trial for each of `cases` with each of `clients`, as far as `--only` lets them through.
+    /// The trials of the family's own read or write: with many clients, and at the extreme sizes
+    /// with one as well.
     pub fn trials<'a>(
+        &self,
+        bench: &Bench,
+        cases: impl IntoIterator<Item = &'a Case>,
+        suffix: &str,
+    ) -> Vec<Trial<'a>> {
+        let clients: &[_] = match self.size {
+            Size::Tiny | Size::Huge => &[Clients::Many, Clients::One],
+            _ => &[Clients::Many],
+        };
+        self.trials_with(bench, cases, clients, suffix)
+    }
+
+    /// The trials of its other cases.
+    pub fn other_trials(&self, bench: &Bench) -> Vec<Trial<'_>> {
+        self.trials_with(bench, &self.others, &[Clients::Many], "")
+    }
+
+    /// A trial for each of `cases` with each of `clients`, as far as `--only` lets them through.
+    fn trials_with<'a>(
         &self,
         bench: &Bench,
         cases: impl IntoIterator<Item = &'a Case>,
