@@ -1,5 +1,7 @@
 //! Parts of strings.
 
+use holdover_keyspace::Ttl;
+
 use crate::args::integer;
 use crate::{Context, Error, Event};
 
@@ -50,9 +52,13 @@ fn overwrite(
             "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
         ));
     }
-    let len = len.max(end);
-    ctx.view.resize_text(key, len)?[offset..end].copy_from_slice(part);
+    if len == 0 && offset == 0 {
+        // A long part is then kept where it arrived.
+        ctx.view.set_text(key, part, Ttl::Keep);
+    } else {
+        ctx.view.resize_text(key, len.max(end))?[offset..end].copy_from_slice(part);
+    }
     ctx.changed(key, Event::string(event));
-    ctx.reply.count(len);
+    ctx.reply.count(len.max(end));
     Ok(())
 }
