@@ -11,8 +11,11 @@ use holdover_keyspace::Millis;
 
 use super::record::Lane;
 use crate::sidecar::job::Step;
-use crate::sidecar::link::{ConnectionId, Expect};
+use crate::sidecar::link::{ConnectionId, Expect, OwnScript};
+use crate::sidecar::lua::own_script;
 use crate::sidecar::state::{State, Turn};
+
+static SCRIPT: OwnScript = own_script!("#!lua"; "live_stamp.lua");
 
 pub(super) const PERIOD: Millis = 10 * 60 * 1000;
 /// Redis stops all clients while it frees a hash that has expired, but not for `UNLINK`. So a node unlinks
@@ -166,13 +169,19 @@ impl Turn<'_> {
         self.state.note_stamping(lane, time);
         let key = self.state.stamps_key(lane, time / PERIOD, name);
         let expires_at = (time / PERIOD * PERIOD + PERIOD_LIFETIME).to_string();
+        let sha = self.load_own(id, &SCRIPT);
         let connection = self.state.connections.writer(id, self.now);
         connection.select(lane.db());
-        connection.send(&[b"HSET", key.as_bytes(), field, value], Expect::Nothing);
-        connection.send(
-            &[b"PEXPIREAT", key.as_bytes(), expires_at.as_bytes()],
-            Expect::Nothing,
-        );
+        let call = [
+            b"EVALSHA",
+            sha.as_bytes(),
+            b"1",
+            key.as_bytes(),
+            field,
+            value,
+            expires_at.as_bytes(),
+        ];
+        connection.send(&call, Expect::Nothing);
     }
 
     /// Removes the hashes of a period that this node has stamped in, once nobody reads them.
