@@ -76,13 +76,20 @@ impl Story<'_> {
     /// A node that missed a write refills the older value. The node that made a delete takes that back
     /// when it has recovered, unless it has died meanwhile.
     fn may_be_refilled(&self, older: Token, new: &Operation, is_final: bool) -> bool {
+        // A direct client's delete of a key that the restart has taken leaves no trace either.
+        let since = if new.node.is_none() {
+            self.history.operations[older].began
+        } else {
+            new.began
+        };
         let is_refill = |version: &Version| {
             version.held.tokens.contains(&older)
                 && version
                     .replayed_by
                     .is_some_and(|node| Some(node) != new.node)
-                && (self.history.restarts.iter())
-                    .any(|restart| (new.began..version.since).contains(restart))
+                && (self.history.restarts.iter()).any(|restart| {
+                    (since..version.since).contains(restart) && new.began < version.since
+                })
         };
         let is_remembered = new.act == Act::Delete
             && new.node.is_some()

@@ -96,6 +96,15 @@ local function has_same_value(change, kind, text)
   return change.act < DELETE and change.was_in_flight and digests.fits(change.text, change.key, kind, text)
 end
 
+--- The same, where more than type and length say so.
+---@param change Change
+---@param kind string
+---@param text string?
+---@return boolean
+local function surely_has_same_value(change, kind, text)
+  return (change.act == SET_TEXT or change.text:sub(-1) ~= ':') and has_same_value(change, kind, text)
+end
+
 ---@param change Change
 ---@param kind string
 ---@param text string?
@@ -148,7 +157,7 @@ function rules.judge(change)
     local has_next_holder = change.old_deadline_passed and change.seen > ABSENT and kind ~= 'none' and not is_seen
     return has_next_holder and 'reused' or nil, kind, text, is_seen
   end
-  return judge_set(change, kind, text, is_seen), kind, text, is_seen or has_same_value(change, kind, text)
+  return judge_set(change, kind, text, is_seen), kind, text, is_seen or surely_has_same_value(change, kind, text)
 end
 
 --- Runs commands from ARGV, where each is its length and then its words.
@@ -273,7 +282,7 @@ end
 --- late, and must not last longer for that.
 ---@param change Change
 function rules.concede(change)
-  if change.was_in_flight and change.deadline ~= '' and has_same_value(change, look_at(change.key)) then
+  if change.was_in_flight and change.deadline ~= '' and surely_has_same_value(change, look_at(change.key)) then
     call('PEXPIREAT', change.key, change.deadline, 'XX', 'LT')
   end
 end
