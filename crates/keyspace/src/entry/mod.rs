@@ -8,6 +8,9 @@
 //! each and its deadline fits in 44 bits (until the year 2527).
 #![allow(unsafe_code)]
 
+mod editing;
+mod notes;
+
 use std::alloc::{self, Layout};
 use std::mem;
 use std::ptr::{self, NonNull};
@@ -16,7 +19,7 @@ use std::slice;
 use crate::Millis;
 use crate::item::Stored;
 use crate::prefetch::{Address, prefetch};
-use crate::shared::{LEAST_SHARED_BYTES, SharedText, suits};
+use crate::shared::{LEAST_SHARED_BYTES, SharedText};
 use crate::value::{List, Value};
 
 const DEADLINE_BITS: u32 = 44;
@@ -34,8 +37,6 @@ const WIDE: u8 = 1;
 const OBJECT: u8 = 1 << 1;
 const PLACEHOLDER: u8 = 1 << 2;
 const LAYOUT_FLAGS: u8 = WIDE | OBJECT | PLACEHOLDER;
-const PARITY: u8 = 1 << 3;
-const STANDING_SHIFT: u8 = 4;
 
 #[repr(C, packed(4))]
 #[derive(Clone, Copy)]
@@ -361,63 +362,6 @@ impl Entry {
         !self.has(LAYOUT_FLAGS)
     }
 
-    /// Sets the length of a text that is not shared, if the allocation suits it. New bytes are the caller's to write.
-    #[inline(always)]
-    fn try_set_len(&mut self, len: usize) -> bool {
-        if self.has(OBJECT | PLACEHOLDER) {
-            return false;
-        }
-        let (_, key_end, old_len) = self.extent();
-        if let Some(sizes) = self.sizes_mut() {
-            let suits = suits(sizes.capacity as usize, old_len, len);
-            if suits {
-                sizes.text_len = len as u32;
-            }
-            return suits;
-        }
-        // The length of a narrow entry also gives the layout that it is freed with.
-        let suits =
-            len < 256 && (key_end + len).div_ceil(ALIGN) == (key_end + old_len).div_ceil(ALIGN);
-        if suits {
-            self.head_mut().text_len = len as u8;
-        }
-        suits
-    }
-
-    /// Replaces a string in place, if the allocation suits the new one.
-    #[inline(always)]
-    pub fn try_overwrite(&mut self, text: &[u8]) -> bool {
-        if let Some(shared) = self.shared_text_mut() {
-            let suits = shared.try_resize(text.len());
-            if suits {
-                self.text_mut().copy_from_slice(text);
-            }
-            return suits;
-        }
-        let suits = self.try_set_len(text.len());
-        if suits {
-            // SAFETY: `try_set_len` found room for this length after the key.
-            unsafe {
-                ptr::copy_nonoverlapping(text.as_ptr(), self.at(self.extent().1), text.len())
-            };
-        }
-        suits
-    }
-
-    /// Cuts a string, or extends it with zeros, if the allocation suits the new length.
-    pub fn try_resize(&mut self, len: usize) -> bool {
-        if let Some(shared) = self.shared_text_mut() {
-            return shared.try_resize(len);
-        }
-        let (_, start, old_len) = self.extent();
-        let suits = self.try_set_len(len);
-        if suits && len > old_len {
-            // SAFETY: `try_set_len` found room for this length after the key.
-            unsafe { self.at(start + old_len).write_bytes(0, len - old_len) };
-        }
-        suits
-    }
-
     #[inline(always)]
     pub fn deadline(&self) -> Option<Millis> {
         match self.sizes() {
@@ -462,52 +406,6 @@ impl Entry {
         self.value()
             .and_then(Value::next_field_deadline)
             .map_or(own, |field| field.min(own))
-    }
-
-    /// Twenty bits that say when or how often the key was used.
-    #[inline]
-    pub fn usage(&self) -> u32 {
-        (self.head().word >> DEADLINE_BITS) as u32
-    }
-
-    #[inline]
-    pub fn set_usage(&mut self, usage: u32) {
-        let head = self.head_mut();
-        head.word = head.word & NARROW_NEVER | u64::from(usage) << DEADLINE_BITS;
-    }
-
-    /// Four bits that say where the key stands in the eviction queues.
-    #[inline]
-    pub fn standing(&self) -> u8 {
-        self.head().flags >> STANDING_SHIFT
-    }
-
-    #[inline]
-    pub fn set_standing(&mut self, standing: u8) {
-        let head = self.head_mut();
-        head.flags = head.flags & (LAYOUT_FLAGS | PARITY) | standing << STANDING_SHIFT;
-    }
-
-    /// Differs from its stripe's while a capture still lacks this entry.
-    #[inline]
-    pub fn parity(&self) -> bool {
-        self.has(PARITY)
-    }
-
-    #[inline]
-    pub fn set_parity(&mut self, parity: bool) {
-        let head = self.head_mut();
-        head.flags = head.flags & !PARITY | if parity { PARITY } else { 0 };
-    }
-
-    #[inline]
-    pub fn mark(&self) -> u8 {
-        self.head().mark
-    }
-
-    #[inline]
-    pub fn set_mark(&mut self, mark: u8) {
-        self.head_mut().mark = mark;
     }
 
     /// The address and size of the allocation that holds its text, or else its key.
