@@ -66,6 +66,17 @@ impl Conversation {
         &mut self.input
     }
 
+    /// Adds requests for the next exchange. Those that can run at once do, and are not copied.
+    #[cfg(feature = "redis")]
+    pub fn send(&mut self, requests: &[u8]) {
+        let mut taken = 0;
+        if self.owed == 0 && self.consumed == self.input.len() {
+            self.session.handle_wake();
+            taken = self.session.handle_input(requests);
+        }
+        self.input.extend_from_slice(&requests[taken..]);
+    }
+
     /// Runs the requests, and awaits their `count` replies. If it is cancelled, the next exchange skips them.
     pub async fn exchange(&mut self, node: &Node, count: usize) -> Result<()> {
         self.forget_replies();

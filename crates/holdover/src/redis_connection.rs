@@ -58,11 +58,12 @@ impl RedisConnection {
         count: usize,
     ) -> RedisResult<Vec<Value>> {
         let node = self.cache.node();
+        node.check_open()?;
         let conversation = match self.conversation.get_mut() {
             Some(conversation) => conversation,
             unopened => unopened.insert(Conversation::open(node)?),
         };
-        conversation.requests().extend_from_slice(packed);
+        conversation.send(packed);
         conversation.exchange(node, offset + count).await?;
         let mut replies = conversation.replies();
         // The skipped replies are a transaction's OK and QUEUED. An error among them says why it was discarded.
@@ -112,7 +113,7 @@ impl redis::ConnectionLike for RedisConnection {
     }
 
     fn is_open(&self) -> bool {
-        self.cache.node().check_open().is_ok()
+        self.cache.node().is_open()
             && !self
                 .conversation
                 .lock()
