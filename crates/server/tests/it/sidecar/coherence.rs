@@ -291,10 +291,8 @@ fn a_large_value_that_keeps_changing_is_not_fetched_at_each_change() {
         "{fetches}"
     );
     eventually("the hash to be held again", || {
-        pause(100);
-        redis.info("cmdstat_dump") != fetches
+        node.run("INFO keyspace").text().contains("keys=1")
     });
-    node.run("GET sync");
     node.cut();
     assert_eq!(node.run("HGET h f0"), "401");
 }
