@@ -46,8 +46,9 @@ pub trait Reader: Sync {
 
     /// Reads keys that must all be there.
     fn hit(&self, keys: &[Key]) {
-        keys.iter()
-            .for_each(|key| assert_eq!(self.get(key), Some(number(key))));
+        for key in keys {
+            assert!(self.get(key) == Some(number(key)), "a hit");
+        }
     }
 }
 
@@ -70,7 +71,7 @@ pub fn holdover(memory_limit: usize) -> BlockingCache {
 }
 
 impl Reader for BlockingCache {
-    #[inline]
+    #[inline(always)]
     fn get(&self, key: &Key) -> Option<u64> {
         self.get(key)
             .expect("an open cache")
@@ -89,7 +90,7 @@ impl Subject for BlockingCache {
 pub struct Borrowing(pub BlockingCache);
 
 impl Reader for Borrowing {
-    #[inline]
+    #[inline(always)]
     fn get(&self, key: &Key) -> Option<u64> {
         self.0
             .read(key, stamp)
@@ -112,7 +113,7 @@ impl Moka {
 }
 
 impl Reader for Moka {
-    #[inline]
+    #[inline(always)]
     fn get(&self, key: &Key) -> Option<u64> {
         self.0.get(&key[..]).map(|value| stamp(&value))
     }
@@ -136,7 +137,7 @@ impl Quick {
 }
 
 impl Reader for Quick {
-    #[inline]
+    #[inline(always)]
     fn get(&self, key: &Key) -> Option<u64> {
         let (deadline, value) = self.0.get(&key[..])?;
         (Instant::now() < deadline).then(|| stamp(&value))

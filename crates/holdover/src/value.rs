@@ -6,17 +6,18 @@ use std::{fmt, mem};
 
 use holdover_keyspace::SharedText;
 
-/// Above this size, allocating costs little beside the copy.
-const MOST_SPARE_BYTES: usize = 256;
+/// Fits any short value.
+type Room = Box<[u8; 1 << u8::BITS]>;
 
 thread_local! {
-    /// The buffer of the value that this thread dropped last. Allocating one is a third of a hit's time.
-    static SPARE: Cell<Option<Box<[u8]>>> = const { Cell::new(None) };
+    /// The room of the short value that this thread dropped last. Allocating is a third of a hit's time.
+    static SPARE: Cell<Option<Room>> = const { Cell::new(None) };
 }
 
 /// The bytes that a key had when it was read. It derefs to `[u8]`, and holds no lock.
 ///
 /// A value of 8 KiB or more is shared with the cache, not copied. Later writes to the key leave it as it is.
+/// A short one takes 256 bytes, so turn those that you keep by the million into a `Vec`.
 ///
 /// ```
 /// # let cache = holdover::Cache::builder().build_blocking()?;
@@ -32,14 +33,9 @@ pub struct Value(Bytes);
 
 #[derive(Clone)]
 enum Bytes {
-    Copied(Buffer),
+    Short(Room, u8),
+    Copied(Box<[u8]>),
     Shared(SharedText),
-}
-
-#[derive(Clone)]
-struct Buffer {
-    room: Box<[u8]>,
-    len: usize,
 }
 
 impl Value {
@@ -52,28 +48,26 @@ impl Value {
 
     #[inline(always)]
     pub(crate) fn copy_of(text: &[u8]) -> Self {
-        let mut room = SPARE
-            .try_with(Cell::take)
-            .ok()
-            .flatten()
-            .unwrap_or_default();
-        match room.get_mut(..text.len()) {
-            Some(start) => start.copy_from_slice(text),
-            None => room = text.into(),
-        }
-        Self(Bytes::Copied(Buffer {
-            room,
-            len: text.len(),
-        }))
+        let Ok(len) = u8::try_from(text.len()) else {
+            return Self(Bytes::Copied(text.into()));
+        };
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        let mut room = spare.unwrap_or_else(|| Box::new([0; _]));
+        room[..text.len()].copy_from_slice(text);
+        Self(Bytes::Short(room, len))
     }
 }
 
-impl Drop for Buffer {
+impl Drop for Value {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.room.len() <= MOST_SPARE_BYTES {
-            let room = mem::take(&mut self.room);
-            _ = SPARE.try_with(|spare| spare.set(Some(room)));
+        /// Keeps what is left small enough to be inlined.
+        #[inline(never)]
+        fn free<T>(_: T) {}
+
+        match mem::replace(&mut self.0, Bytes::Copied(Box::default())) {
+            Bytes::Short(room, _) => _ = SPARE.try_with(|spare| spare.set(Some(room))),
+            other => free(other),
         }
     }
 }
@@ -96,7 +90,8 @@ impl Deref for Value {
     #[inline]
     fn deref(&self) -> &[u8] {
         match &self.0 {
-            Bytes::Copied(buffer) => &buffer.room[..buffer.len],
+            Bytes::Short(room, len) => &room[..usize::from(*len)],
+            Bytes::Copied(text) => text,
             Bytes::Shared(text) => text,
         }
     }

@@ -25,8 +25,7 @@ impl Keyspace {
         // The clock is read while the bucket is on its way.
         segment.bucket_address(hash).fetch_bucket();
         let now = self.clock().now();
-        let policy = Some(self.policy()).filter(|policy| !policy.counts_frequency())?;
-        let usage = UsageClock::new(now, policy);
+        let usage = UsageClock::new(now, self.policy()).unless_counting()?;
         let is_wanted = |entry: &Entry| {
             // Otherwise the value's cache lines are asked for only once the head has arrived.
             entry.address().fetch_entry();
@@ -36,8 +35,9 @@ impl Keyspace {
                 && entry.deadline().is_none_or(|deadline| deadline >= now)
         };
         let entry = segment.find_mut(hash, is_wanted)?;
+        let result = read(entry.text());
         usage.record_use(entry);
         stripe.counters.hits += 1;
-        Some(read(entry.text()))
+        Some(result)
     }
 }

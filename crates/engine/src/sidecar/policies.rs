@@ -6,14 +6,22 @@ use crate::settings::Policies;
 struct Glob {
     pattern: Vec<u8>,
     prefix_len: usize,
+    /// A prefix of up to 16 bytes, and a mask of its length.
+    short_prefix: Option<(u128, u128)>,
+    is_prefix_only: bool,
     matcher: holdover_keyspace::Glob,
 }
 
 impl Glob {
     fn new(pattern: &[u8]) -> Self {
+        let prefix = literal_prefix(pattern);
+        let pack =
+            |(bits, mask): (u128, u128), &byte| (bits << 8 | u128::from(byte), mask << 8 | 0xff);
         Self {
             pattern: pattern.to_vec(),
-            prefix_len: literal_prefix(pattern).len(),
+            prefix_len: prefix.len(),
+            short_prefix: (prefix.len() <= 16).then(|| prefix.iter().rfold((0, 0), pack)),
+            is_prefix_only: pattern[prefix.len()..] == *b"*",
             matcher: holdover_keyspace::Glob::new(pattern).expect("the settings are valid"),
         }
     }
@@ -23,13 +31,12 @@ impl Glob {
     }
 
     #[inline]
-    fn is_prefix_only(&self) -> bool {
-        self.pattern[self.prefix_len..] == *b"*"
-    }
-
-    #[inline]
     fn matches(&self, key: &[u8]) -> bool {
-        key.starts_with(self.prefix()) && (self.is_prefix_only() || self.matcher.matches(key))
+        let has_prefix = match self.short_prefix.zip(key.first_chunk()) {
+            Some(((bits, mask), start)) => u128::from_le_bytes(*start) & mask == bits,
+            None => key.starts_with(self.prefix()),
+        };
+        has_prefix && (self.is_prefix_only || self.matcher.matches(key))
     }
 }
 
@@ -133,10 +140,31 @@ impl KeyPolicies {
     pub fn mirror_covers(&self, pattern: &[u8]) -> bool {
         let prefix = literal_prefix(pattern);
         let covers = |glob: &Glob| {
-            glob.pattern == pattern || (glob.is_prefix_only() && prefix.starts_with(glob.prefix()))
+            glob.pattern == pattern || (glob.is_prefix_only && prefix.starts_with(glob.prefix()))
         };
         let may_overlap =
             |glob: &Glob| glob.prefix().starts_with(prefix) || prefix.starts_with(glob.prefix());
         self.mirror.0.iter().any(covers) && !self.strict.0.iter().any(may_overlap)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prefixes_of_every_length_match_as_their_globs_do() {
+        let text = b"session:user:12345678";
+        for (prefix, len) in
+            (0..text.len()).flat_map(|prefix| (0..=text.len()).map(move |len| (prefix, len)))
+        {
+            let glob = Glob::new(&[&text[..prefix], b"*"].concat());
+            assert_eq!(glob.matches(&text[..len]), len >= prefix);
+            for wrong in 0..len {
+                let mut key = text[..len].to_vec();
+                key[wrong] ^= 0x80;
+                assert_eq!(glob.matches(&key), len >= prefix && wrong >= prefix);
+            }
+        }
     }
 }

@@ -25,6 +25,15 @@ impl UsageClock {
         }
     }
 
+    /// This clock, unless recording a use takes the slow way of counting it.
+    #[inline(always)]
+    pub fn unless_counting(self) -> Option<Self> {
+        (!self.counts_frequency).then_some(Self {
+            counts_frequency: false,
+            ..self
+        })
+    }
+
     pub fn idle_seconds(self, usage: u32) -> u64 {
         (self.second.wrapping_sub(usage) & SECOND_MASK).into()
     }
