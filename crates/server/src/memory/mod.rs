@@ -5,8 +5,15 @@
 //! all that can follow are slowed.
 
 mod allocator;
+mod brake;
 mod compaction;
 mod watch;
 
 pub use allocator::{configure, release_unused};
-pub use watch::{make_way, start_watching};
+pub use brake::make_way;
+pub use watch::start_watching;
+
+/// `None` while no descriptor is free.
+fn resident_bytes() -> Option<usize> {
+    Some(memory_stats::memory_stats()?.physical_mem)
+}

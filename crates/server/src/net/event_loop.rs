@@ -128,7 +128,7 @@ impl<D: Driver> EventLoop<D> {
                 self.next_tidy = now + TIDY_INTERVAL;
                 self.tidy();
             }
-            memory::make_way();
+            memory::make_way(now);
             self.wait(self.next_tidy - now)?;
             self.prefetch();
             self.run_what_is_ready();
