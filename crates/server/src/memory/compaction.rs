@@ -46,6 +46,10 @@ pub fn compact(keyspace: &Keyspace, headroom: usize, mut rest: impl FnMut()) -> 
         live.drain()
             .filter(|(page, live)| *live < page.bytes / 4 * 3),
     );
+    let gain: usize = sparse.iter().map(|(page, live)| page.bytes - live).sum();
+    if gain < least_gain(used) {
+        return false;
+    }
     sparse.sort_unstable_by_key(|(page, live)| live * 256 / page.bytes);
     // An old page is free only when its last entry has moved, so until then both copies count.
     let mut room = headroom.min(used / 12).max(used / 32) + 2 * LEAST_GAIN_BYTES;
@@ -53,15 +57,7 @@ pub fn compact(keyspace: &Keyspace, headroom: usize, mut rest: impl FnMut()) -> 
         room = room.checked_sub(bytes)?;
         Some((page, bytes))
     }));
-    let gain: usize = live.iter().map(|(page, live)| page.bytes - live).sum();
-    if gain < least_gain(used) {
-        return false;
-    }
-    tracing::debug!(
-        pages = live.len(),
-        gain,
-        "moving entries out of sparse pages"
-    );
+    tracing::debug!(pages = live.len(), "moving entries out of sparse pages");
     let must_move = |address, bytes| live.contains_key(&Page::of(address, bytes));
     allocator::in_new_pages(|| keyspace.relocate(must_move, rest));
     true

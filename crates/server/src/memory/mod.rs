@@ -5,12 +5,12 @@
 //! all that can follow are slowed.
 
 mod allocator;
-mod brake;
 mod compaction;
+mod loops;
 mod watch;
 
 pub use allocator::{configure, release_unused};
-pub use brake::make_way;
+pub use loops::make_way;
 pub use watch::start_watching;
 
 /// `None` while no descriptor is free.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use holdover_engine::Engine;
 
 use super::compaction::{compact, least_gain};
-use super::{allocator, brake, resident_bytes};
+use super::{allocator, loops, resident_bytes};
 
 /// What the process may hold besides keys: code, stacks, buffers and the allocator's caches.
 const FIXED_BYTES: usize = 32 << 20;
@@ -54,7 +54,7 @@ fn watch(mut gauge: Gauge) {
         gauge.read();
         let is_close = gauge.is_past(|limit| limit / 4 * 3);
         is_helpless &= gauge.is_past(ceiling);
-        brake::set_ceiling(
+        loops::set_ceiling(
             keyspace
                 .limit()
                 .map(ceiling)
@@ -77,6 +77,7 @@ fn watch(mut gauge: Gauge) {
                     thread::yield_now();
                 }
             });
+            loops::note_compaction();
             stubborn = if has_gained { 0 } else { waste };
             is_helpless = was_past_ceiling && !has_gained;
         }

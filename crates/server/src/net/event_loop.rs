@@ -128,8 +128,8 @@ impl<D: Driver> EventLoop<D> {
                 self.next_tidy = now + TIDY_INTERVAL;
                 self.tidy();
             }
-            memory::make_way(now);
-            self.wait(self.next_tidy - now)?;
+            let longest_rest = memory::make_way(now);
+            self.wait(longest_rest.min(self.next_tidy - now))?;
             self.prefetch();
             self.run_what_is_ready();
             let is_committed = self.commit()?;
