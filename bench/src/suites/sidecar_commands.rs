@@ -23,7 +23,8 @@ pub const FORWARDED: Suite = Suite::new(
     "Every family: forwarded by the sidecar",
     |bench| fewer_families(|family| forwarded(bench, family)),
     "For each second of the proxy's CPU time. Reads of `strict` keys, and writes with default \
-     settings to keys that are held already; the first write to a collection also fetches it. twemproxy does not know streams.",
+     settings to keys that are held already; a write to a hash that is not held costs several times \
+     as much, since it fetches the hash. Each proxy has a Redis of its own. twemproxy does not know streams.",
 );
 
 pub const FALLBACK: Suite = Suite::new(
@@ -55,8 +56,9 @@ fn forwarded(bench: &Bench, family: &Family) -> Vec<Row> {
     if reads.is_empty() && writes.is_empty() || family.fill.name == "XADD" {
         return Vec::new();
     }
-    let upstream = upstream(bench, family);
-    let twemproxy = sidecar::twemproxy(bench, &upstream);
+    // In one Redis, twemproxy's turns would invalidate the sidecar's copies.
+    let (upstream, other_upstream) = (upstream(bench, family), upstream(bench, family));
+    let twemproxy = sidecar::twemproxy(bench, &other_upstream);
     let mut rows = Vec::new();
     for (trials, flags) in [(reads, &["--strict", "*"][..]), (writes, &[])] {
         let sidecar = if flags.is_empty() && can_be_held(family) {
