@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashMap;
+use sha1::{Digest as _, Sha1};
 
 use super::shebang::Shebang;
 use crate::Error;
@@ -22,7 +23,7 @@ pub struct Sha([u8; 40]);
 impl Sha {
     /// The SHA-1 of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
-        let digest = sha1_smol::Sha1::from(bytes).digest().bytes();
+        let digest = Sha1::digest(bytes);
         Self(std::array::from_fn(|at| {
             b"0123456789abcdef"[usize::from(digest[at / 2] >> (4 - at % 2 * 4) & 15)]
         }))

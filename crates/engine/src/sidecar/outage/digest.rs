@@ -2,6 +2,7 @@
 
 use holdover_commands::script::Sha;
 use holdover_keyspace::{Content, Stored, Value};
+use sha1::{Digest as _, Sha1};
 
 use super::record::{Image, Seen};
 use crate::sidecar::copies::is_holdable;
@@ -24,9 +25,9 @@ fn sha_of(text: &[u8]) -> String {
 
 /// The first 48 bits of a SHA-1, which a Lua number holds exactly.
 fn short_sha(parts: &[&[u8]]) -> u64 {
-    let mut sha = sha1_smol::Sha1::new();
+    let mut sha = Sha1::new();
     parts.iter().for_each(|part| sha.update(part));
-    sha.digest().bytes()[..6]
+    sha.finalize()[..6]
         .iter()
         .fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
