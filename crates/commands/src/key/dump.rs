@@ -10,6 +10,8 @@ use crate::{Class, Command, Context, Error, Event, Keys};
 pub const COMMANDS: &[Command] = &[
     Command::new("dump", 2, Keys::FIRST, Class::Read, dump),
     Command::new("restore", -4, Keys::FIRST, CLASS, restore).replaces(),
+    // What `MIGRATE` sends from a cluster's node, and what the receiver passes on to its replicas.
+    Command::new("restore-asking", -4, Keys::FIRST, CLASS, restore).replaces(),
 ];
 
 const CLASS: Class = Class::ByArguments(

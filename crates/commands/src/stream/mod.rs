@@ -14,6 +14,7 @@ const XADD_CLASS: Class = Class::ByArguments(
 pub const COMMANDS: &[Command] = &[
     Command::new("xadd", -5, Keys::FIRST, XADD_CLASS, write::xadd),
     Command::new("xdel", -3, Keys::FIRST, Class::Write, write::xdel).frees(),
+    Command::new("xdelex", -5, Keys::FIRST, Class::Write, write::xdelex).frees(),
     Command::new("xlen", 2, Keys::FIRST, Class::Read, read::xlen),
     Command::new("xrange", -4, Keys::FIRST, Class::Read, read::xrange),
     Command::new(

@@ -2,14 +2,21 @@
 
 use holdover_keyspace::Expiry;
 use holdover_keyspace::value::{Stream, StreamId, Trim};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::id::{self, Wanted};
-use crate::args::{Cursor, is};
+use crate::args::{Cursor, at_least, is};
 use crate::{Class, Context, Error, Event};
 
 /// The most entries that an approximate trim removes, unless `LIMIT` says otherwise.
 const DEFAULT_TRIM_LIMIT: usize = 10_000;
+
+/// These differ only in what they do to consumer groups, and a stream here has none.
+fn is_reference_option(option: &[u8]) -> bool {
+    ["keepref", "delref", "acked"]
+        .iter()
+        .any(|name| is(option, name))
+}
 
 /// The options that `XADD` and `XTRIM` share.
 #[derive(Default)]
@@ -47,12 +54,7 @@ impl Trimming {
             });
         } else if is(option, "limit") && !rest.is_empty() {
             self.limit = Some(not_negative(rest.integer()?, "LIMIT")?);
-        } else if !self.has_reference_option
-            && ["keepref", "delref", "acked"]
-                .iter()
-                .any(|name| is(option, name))
-        {
-            // These differ only in what they do to consumer groups, and a stream here has none.
+        } else if !self.has_reference_option && is_reference_option(option) {
             self.has_reference_option = true;
         } else {
             return Ok(false);
@@ -203,19 +205,72 @@ pub(super) fn xtrim(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
     Ok(())
 }
 
+/// Says of each ID whether its entry was there. As in Redis, a missing key takes any text for an ID.
+fn remove_entries(
+    ctx: &mut Context,
+    key: &[u8],
+    ids: &[&[u8]],
+) -> Result<SmallVec<[bool; 8]>, Error> {
+    let Some(mut stream) = ctx.view.edit::<Stream>(key)? else {
+        return Ok(smallvec![false; ids.len()]);
+    };
+    let ids: SmallVec<[StreamId; 8]> = ids
+        .iter()
+        .map(|arg| id::parse(arg))
+        .collect::<Result<_, _>>()?;
+    let removed: SmallVec<_> = ids.into_iter().map(|id| stream.remove(id)).collect();
+    drop(stream);
+    if removed.contains(&true) {
+        ctx.changed(key, Event::stream("xdel"));
+    }
+    Ok(removed)
+}
+
 pub(super) fn xdel(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
-    let mut removed = 0;
-    if let Some(mut stream) = ctx.view.edit::<Stream>(args[1])? {
-        let ids: SmallVec<[StreamId; 8]> = args[2..]
-            .iter()
-            .map(|arg| id::parse(arg))
-            .collect::<Result<_, _>>()?;
-        removed = ids.into_iter().filter(|id| stream.remove(*id)).count();
+    let removed = remove_entries(ctx, args[1], &args[2..])?;
+    ctx.reply
+        .count(removed.iter().filter(|was_there| **was_there).count());
+    Ok(())
+}
+
+/// Reads `IDS count id..`, with at most one option before or after it.
+fn listed_ids<'a>(mut args: &'a [&'a [u8]]) -> Result<&'a [&'a [u8]], Error> {
+    let (mut ids, mut has_reference_option) = (None, false);
+    loop {
+        args = match args {
+            [] => return ids.ok_or(Error::Syntax),
+            [word, count, rest @ ..] if is(word, "ids") => {
+                let count = at_least(count, 1)
+                    .ok_or(Error::new("ERR Number of IDs must be a positive integer"))?;
+                let (listed, rest) = rest.split_at_checked(count).ok_or(Error::new(
+                    "ERR The `numids` parameter must match the number of arguments",
+                ))?;
+                ids = Some(listed);
+                rest
+            }
+            [word, rest @ ..] if !has_reference_option && is_reference_option(word) => {
+                has_reference_option = true;
+                rest
+            }
+            _ => return Err(Error::Syntax),
+        };
     }
-    if removed > 0 {
-        ctx.changed(args[1], Event::stream("xdel"));
+}
+
+pub(super) fn xdelex(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
+    let key = args[1];
+    // A wrong type is named before a wrong argument.
+    ctx.view.read::<Stream>(key)?;
+    let ids = listed_ids(&args[2..])?;
+    let removed = remove_entries(ctx, key, ids)?;
+    if removed.contains(&true) {
+        // Valkey and Redis 7 can follow this.
+        ctx.propagate(&[&[b"XDEL", key], ids].concat());
     }
-    ctx.reply.count(removed);
+    ctx.reply.array(removed.len());
+    for was_there in removed {
+        ctx.reply.integer(if was_there { 1 } else { -1 });
+    }
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use super::Session;
 
 #[rustfmt::skip]
 const UPSTREAM_ONLY: &[(&str, &[&str])] = &[
-    ("consumer groups", &["xgroup", "xreadgroup", "xack", "xackdel", "xpending", "xclaim", "xautoclaim"]),
+    ("consumer groups", &["xgroup", "xreadgroup", "xack", "xackdel", "xnack", "xpending", "xclaim", "xautoclaim"]),
     ("geo commands", &[
         "geoadd", "geodist", "geohash", "geopos", "georadius", "georadius_ro", "georadiusbymember",
         "georadiusbymember_ro", "geosearch", "geosearchstore",

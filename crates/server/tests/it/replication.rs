@@ -279,6 +279,48 @@ fn what_cannot_be_held_stops_the_following() {
 }
 
 #[test]
+fn rare_writes_are_followed_or_named() {
+    let (primary, replica) = (redis(Flavor::Redis, &[]), holdover(&[]));
+    follow(&replica, primary.port());
+    let mut client = primary.client();
+    let replies = client.run_all(&[
+        "XADD s 1-1 a 1",
+        "XADD s 1-2 a 2",
+        "XADD s DELREF MINID ~ 1 LIMIT 0 1-3 a 3",
+        "XDELEX s ACKED IDS 2 1-1 9-9",
+        "XTRIM s MAXLEN 1 ACKED",
+        "GEOADD places NX CH 13.4 38.1 a",
+        "DUMP s",
+    ]);
+    assert!(
+        replies.iter().all(|reply| reply.as_error().is_none()),
+        "{replies:?}"
+    );
+    let payload = replies[6].as_bytes().unwrap();
+    assert_eq!(
+        client.call(&[&b"RESTORE-ASKING"[..], b"moved", b"0", payload]),
+        "OK"
+    );
+    assert_in_step(&primary, &replica);
+
+    for (write, words) in [
+        ("XADD new IDMP producer 1 * a 1", "IDMP"),
+        (
+            "GEOSEARCHSTORE new places FROMMEMBER a BYRADIUS 1 km",
+            "GEOSEARCHSTORE",
+        ),
+        ("ARSET new 0 a", "ARSET"),
+    ] {
+        client.run(write);
+        eventually(words, || replica.log().contains(words));
+        assert!(replica.info("master_link_stopped").contains(words));
+        assert_eq!(replica.client().run("EXISTS new"), 0);
+        client.run("DEL new");
+        follow(&replica, primary.port());
+    }
+}
+
+#[test]
 fn a_replica_logs_in_and_keeps_its_data_through_a_kill() {
     let mut primary = redis(Flavor::Redis, &["--requirepass", "open-sesame"]);
     let mut replica = holdover(&["--replicaof", &format!("127.0.0.1 {}", primary.port())]);

@@ -23,6 +23,7 @@ pub const FAMILY: Family = Family {
             "RESTORE {key} (0|-1|x) junk [REPLACE] [ABSTTL] [IDLETIME (1|-1)] [FREQ (5|256)]",
         )
         .unspoiled(),
+        Form::new("RESTORE-ASKING {key} (0|-1) junk [REPLACE]").unspoiled(),
         Form::new("KEYS {pattern}").compare_by(sorted),
         Form::new("SCAN 0 COUNT 100000 [MATCH {pattern}] [TYPE (string|HASH|zset|nothing)]")
             .compare_by(sorted_page)

@@ -36,6 +36,7 @@ pub const FAMILY: Family = Family {
         Form::new("XADD {key} MAXLEN ~ 9999 [LIMIT {index}] {next} f v").unspoiled(),
         Form::new("XTRIM {key} (MAXLEN [=] {length}|MINID {id}) [LIMIT {index}|DELREF|ACKED]"),
         Form::new("XDEL {key} +({id})").weight(20),
+        Form::new("XDELEX {key} [KEEPREF|DELREF|ACKED] IDS (1 {id}|2 {id} {id}) [ACKED]"),
         Form::new("DEL {key}").weight(4),
         Form::new("XLEN {key}"),
         Form::new("XRANGE {key} (- +|{bound} {bound}) [COUNT {index}]").weight(20),
