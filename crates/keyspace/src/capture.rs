@@ -2,6 +2,7 @@
 //!
 //! Beginning flips each stripe's parity, so every entry then present differs from it. Such an entry
 //! is encoded when the walk reaches it or just before it first changes, whichever comes first.
+//! One that is much quicker to copy than to encode is copied then, and encoded without the lock.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,6 +10,7 @@ use crate::entry::Entry;
 use crate::hash::KeyHasher;
 use crate::item::Item;
 use crate::stripe::{Database, Stripe};
+use crate::value::Kind;
 use crate::{Keyspace, View};
 
 /// Appends one key to a snapshot. Keys come in any order, databases mixed.
@@ -16,6 +18,8 @@ pub type Encoder = fn(&mut Vec<u8>, usize, &Item);
 
 const STEP_ENTRIES: usize = 128;
 const KEPT_BYTES: usize = 64 << 10;
+/// A collection of this length takes about a millisecond to encode.
+const COPIED_LEN: usize = 10_000;
 
 /// How far the walk has come through a database.
 #[derive(Default)]
@@ -34,19 +38,34 @@ impl Progress {
 pub(crate) struct Capture {
     encoder: Encoder,
     encoded: Vec<u8>,
+    copies: Vec<Postponed>,
     /// Databases that were flushed before the walk had finished them.
     retired: Vec<Database>,
+}
+
+/// A copy of an entry, to be encoded once no lock is held.
+struct Postponed {
+    encoder: Encoder,
+    db: usize,
+    entry: Entry,
+}
+
+/// Hashes, sets and lists encode about as fast as they copy.
+fn is_quicker_to_copy(entry: &Entry) -> bool {
+    entry.value().is_some_and(|value| {
+        value.len() >= COPIED_LEN && matches!(value.kind(), Kind::SortedSet | Kind::Stream)
+    })
 }
 
 impl Capture {
     #[cold]
     pub fn record(&mut self, progress: &Progress, entry: &Entry) {
-        if !entry.is_placeholder() {
-            (self.encoder)(
-                &mut self.encoded,
-                progress.db,
-                &Item::new(entry, Default::default()),
-            );
+        let (encoder, db) = (self.encoder, progress.db);
+        if is_quicker_to_copy(entry) {
+            let entry = entry.copy_until(entry.deadline());
+            self.copies.push(Postponed { encoder, db, entry });
+        } else if !entry.is_placeholder() {
+            encoder(&mut self.encoded, db, &Item::new(entry, Default::default()));
         }
     }
 
@@ -75,7 +94,12 @@ impl Capture {
 
 impl Stripe {
     /// Walks a little further. Returns a retired database that is no longer needed.
-    fn capture_step(&mut self, out: &mut Vec<u8>, hasher: &KeyHasher) -> Option<Database> {
+    fn capture_step(
+        &mut self,
+        out: &mut Vec<u8>,
+        copies: &mut Vec<Postponed>,
+        hasher: &KeyHasher,
+    ) -> Option<Database> {
         let mut capture = self.capture.take()?;
         let mut spent = None;
         let mut is_finished = false;
@@ -100,6 +124,7 @@ impl Stripe {
             *out = std::mem::take(&mut capture.encoded);
         }
         out.append(&mut capture.encoded);
+        copies.append(&mut capture.copies);
         self.capture = Some(capture).filter(|_| !is_finished);
         spent
     }
@@ -117,6 +142,7 @@ impl View<'_> {
             stripe.capture = Some(Capture {
                 encoder,
                 encoded: Vec::new(),
+                copies: Vec::new(),
                 retired: Vec::new(),
             });
             for (db, database) in stripe.databases.iter_mut().enumerate() {
@@ -139,9 +165,13 @@ impl Keyspace {
             let turn = self.capture_turn.0.fetch_add(1, Relaxed);
             let mut stripe = shards[turn % shards.len()].stripe.lock();
             let is_running = stripe.capture.is_some();
-            let spent = stripe.capture_step(out, self.hasher());
+            let mut copies = Vec::new();
+            let spent = stripe.capture_step(out, &mut copies, self.hasher());
             drop(stripe);
             drop(spent);
+            for Postponed { encoder, db, entry } in copies {
+                encoder(out, db, &Item::new(&entry, Default::default()));
+            }
             is_running
         })
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use holdover_testkit::differential::dump;
 use holdover_testkit::generate::Rng;
 use holdover_testkit::{Client, Flavor, Holdover, Redis, Server, eventually, eventually_eq};
 
@@ -264,4 +265,23 @@ fn a_journal_that_cannot_grow_refuses_writes_and_keeps_what_it_acknowledged() {
     assert_eq!(client.run("LLEN list"), accepted);
     server.restart();
     assert_eq!(server.client().run("LLEN list"), accepted);
+}
+
+#[test]
+fn long_collections_that_change_during_compaction_are_saved_as_they_were() {
+    let mut server = Holdover::start(BINARY, &[]);
+    let mut client = server.client();
+    let fill =
+        "for i = 1, 12000 do redis.call('ZADD', 'z', i, i) redis.call('XADD', 's', i, 'a', i) end";
+    client.run("SELECT 1");
+    assert!(client.call(&["EVAL", fill, "0"]).is_null());
+    client.run_all(&["EXPIRE z 1000", "BGREWRITEAOF"]);
+    // The journal repeats these on top of the snapshot, so one that the snapshot has too counts twice.
+    eventually("the compaction", || {
+        client.run_all(&["ZINCRBY z 1 1", "XADD s * a 1"]);
+        client.info("aof_rewrites") != "0" && client.info("aof_rewrite_in_progress") == "0"
+    });
+    let before = dump(&mut server.client());
+    server.restart();
+    assert!(dump(&mut server.client()) == before);
 }
