@@ -37,6 +37,9 @@ pub(super) fn tracking(session: &mut Session, args: &[&[u8]]) -> Result<(), Erro
         }
     }
     if choose(args[2], &[("on", true), ("off", false)])? {
+        if session.engine.settings().upstream.is_some() {
+            check_with_upstream(is_broadcast, options.no_loop)?;
+        }
         options.which = mode(
             session.tracking,
             !options.prefixes.is_empty(),
@@ -57,6 +60,17 @@ pub(super) fn tracking(session: &mut Session, args: &[&[u8]]) -> Result<(), Erro
     }
     session.reply.ok();
     Ok(())
+}
+
+/// A sidecar hears only of the keys that were read through it, and not who changed them.
+fn check_with_upstream(is_broadcast: bool, no_loop: bool) -> Result<(), Error> {
+    Err(Error::new(if is_broadcast {
+        "ERR BCAST is not available with an upstream; track the keys that are read instead"
+    } else if no_loop {
+        "ERR NOLOOP is not available with an upstream, which does not say who changed a key; leave it out"
+    } else {
+        return Ok(());
+    }))
 }
 
 fn mode(

@@ -300,8 +300,8 @@ impl Session {
     /// Moves messages and invalidations that await this client to its output.
     #[inline]
     pub(crate) fn collect_mail(&mut self) {
-        if !self.holds_mail && !self.relay.holds_mail() {
-            self.client.collect_mail(&mut self.reply);
+        if !self.holds_mail {
+            self.relay.collect_mail(&self.client, &mut self.reply);
         }
     }
 

@@ -138,6 +138,14 @@ impl Inbox {
         }
     }
 
+    /// Moves the client's pushes to `output`, unless an answer is here that must go before them.
+    pub fn collect_mail_unless_answered(&self, output: &mut Reply) {
+        let answers = self.mailbox.answers.lock();
+        if answers.count == self.collected {
+            self.mailbox.client.collect_mail(output);
+        }
+    }
+
     /// Moves the answers that are in order to `output`.
     #[inline]
     pub fn collect(&mut self, output: &mut Reply) {

@@ -21,7 +21,7 @@ use crate::sidecar::state::Turn;
 const RETRY_DELAY: Millis = 50;
 
 pub(super) struct Blocked {
-    inbox: Inbox,
+    pub inbox: Inbox,
     began_at: Millis,
     deadline: Option<Millis>,
     /// The connection that it waits on.

@@ -31,9 +31,6 @@ use crate::session::{Flow, Incoming, Replies};
 /// A request that was put off is woken when it can go on. It looks again after this long regardless.
 const LONGEST_STALL: Millis = 1_000;
 
-const NO_BROADCAST: &str =
-    "ERR BCAST is not available with an upstream; track the keys that are read instead";
-
 /// A request that takes several steps. It stays at the head of the input until it is answered.
 enum Errand {
     Gather(Gather),
@@ -86,10 +83,16 @@ impl Relay {
         self.inbox.owed() > 0
     }
 
-    /// Pushes keep their place among the answers, and no message may precede its confirmation.
+    /// Moves the pushes that may go now to `output`. No invalidation may precede the answer that it
+    /// outdates, and no message its confirmation.
     #[inline]
-    pub fn holds_mail(&self) -> bool {
-        self.owes_answers() || matches!(self.errand, Some(Errand::Subscribing(_)))
+    pub fn collect_mail(&self, client: &Client, output: &mut Reply) {
+        match &self.errand {
+            _ if self.owes_answers() => {}
+            Some(Errand::Subscribing(_) | Errand::Gather(_)) => {}
+            Some(Errand::Blocked(blocked)) => blocked.inbox.collect_mail_unless_answered(output),
+            Some(Errand::Inquiring(_)) | None => client.collect_mail(output),
+        }
     }
 
     /// Whether a blocking command waits for data.
@@ -164,9 +167,6 @@ impl Session {
             _ if is_for_upstream(&step) => self.relay_gathering(&step),
             "ping" => self.ping_after_barrier(request),
             "watch" => self.relay_watch(request),
-            "client" if step.has_subcommand("tracking") && step.has_option(3, "bcast") => {
-                self.fail_errand(Error::new(NO_BROADCAST))
-            }
             name if name.ends_with("subscribe") => self.relay_subscription(request),
             name => {
                 let is_queueing = self.transaction.is_some();
