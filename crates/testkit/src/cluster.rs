@@ -1,6 +1,6 @@
 //! A Redis Cluster of primaries.
 
-use crate::{Flavor, Port, Redis, Value, eventually};
+use crate::{Flavor, Port, Redis, Value, eventually, eventually_eq};
 
 const SLOTS: usize = 16_384;
 
@@ -9,7 +9,7 @@ pub struct Cluster {
     /// The shards, in the order of their first slots.
     pub nodes: Vec<Redis>,
     owners: Vec<usize>,
-    _bus_ports: Vec<Port>,
+    bus_ports: Vec<Port>,
 }
 
 impl Cluster {
@@ -21,21 +21,11 @@ impl Cluster {
         let mut nodes = Vec::<Redis>::new();
         let mut owners = Vec::new();
         for (shard, bus_port) in bus_ports.iter().enumerate() {
-            let flags = format!(
-                "--cluster-enabled yes --cluster-port {} --cluster-require-full-coverage no",
-                bus_port.number()
-            );
-            let flags: Vec<_> = flags.split(' ').chain(args.iter().copied()).collect();
-            let node = Redis::start(flavor, &flags);
+            let node = start_node(flavor, bus_port, args);
             let (first, end) = (first_slot(shard), first_slot(shard + 1));
             order(&node, &format!("ADDSLOTSRANGE {first} {}", end - 1));
             order(&node, &format!("SET-CONFIG-EPOCH {}", shard + 1));
-            for (earlier, bus_port) in nodes.iter().zip(&bus_ports) {
-                order(
-                    &node,
-                    &format!("MEET 127.0.0.1 {} {}", earlier.port(), bus_port.number()),
-                );
-            }
+            introduce(&node, &nodes, &bus_ports);
             owners.resize(end, shard);
             nodes.push(node);
         }
@@ -49,8 +39,39 @@ impl Cluster {
         Self {
             nodes,
             owners,
-            _bus_ports: bus_ports,
+            bus_ports,
         }
+    }
+
+    /// Starts a replica of `shard`, and waits until it is in step and every primary knows it as one.
+    #[track_caller]
+    pub fn add_replica(&mut self, flavor: Flavor, shard: usize) -> Redis {
+        let bus_port = Port::reserve();
+        let replica = start_node(flavor, &bus_port, &[]);
+        introduce(&replica, &self.nodes, &self.bus_ports);
+        self.bus_ports.push(bus_port);
+        let primary = id_of(&self.nodes[shard]);
+        eventually_eq(
+            || {
+                replica
+                    .client()
+                    .run(&format!("CLUSTER REPLICATE {primary}"))
+            },
+            "OK",
+        );
+        eventually_eq(|| replica.info("master_link_status"), "up");
+        for node in &self.nodes {
+            eventually_eq(
+                || {
+                    node.client()
+                        .run(&format!("CLUSTER REPLICAS {primary}"))
+                        .items()
+                        .len()
+                },
+                1,
+            );
+        }
+        replica
     }
 
     /// The URL of the first node.
@@ -143,6 +164,26 @@ impl Cluster {
     pub fn move_slot(&mut self, slot: usize, to: usize) {
         self.begin_move(slot, to);
         self.finish_move(slot, to);
+    }
+}
+
+#[track_caller]
+fn start_node(flavor: Flavor, bus_port: &Port, args: &[&str]) -> Redis {
+    let flags = format!(
+        "--cluster-enabled yes --cluster-port {} --cluster-require-full-coverage no",
+        bus_port.number()
+    );
+    let flags: Vec<_> = flags.split(' ').chain(args.iter().copied()).collect();
+    Redis::start(flavor, &flags)
+}
+
+#[track_caller]
+fn introduce(node: &Redis, others: &[Redis], bus_ports: &[Port]) {
+    for (other, bus_port) in others.iter().zip(bus_ports) {
+        order(
+            node,
+            &format!("MEET 127.0.0.1 {} {}", other.port(), bus_port.number()),
+        );
     }
 }
 

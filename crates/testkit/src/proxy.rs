@@ -34,6 +34,7 @@ struct State {
     target: u16,
     is_cut: bool,
     is_dropped: bool,
+    spares_new: bool,
     lanes: [Lane; 2],
     links: Vec<Weak<Link>>,
     /// Those that have lost bytes. As with TCP, nothing sent after the loss arrives.
@@ -56,6 +57,7 @@ enum Fault {
 struct Link {
     client: TcpStream,
     server: TcpStream,
+    is_spared: bool,
 }
 
 impl Proxy {
@@ -127,6 +129,11 @@ impl Proxy {
         self.set(direction, Fault::Delay(pause));
     }
 
+    /// Connections made from now on are never discarded from, held or delayed.
+    pub fn spare_new_connections(&self) {
+        self.shared.lock().spares_new = true;
+    }
+
     /// Ends all faults. Connections that lost bytes are closed.
     pub fn heal(&self) {
         let mut state = self.shared.lock();
@@ -170,7 +177,11 @@ impl Shared {
         let server = TcpStream::connect((Ipv4Addr::LOCALHOST, state.target))?;
         client.set_nodelay(true)?;
         server.set_nodelay(true)?;
-        let link = Arc::new(Link { client, server });
+        let link = Arc::new(Link {
+            client,
+            server,
+            is_spared: state.spares_new,
+        });
         state.links.push(Arc::downgrade(&link));
         for direction in [Direction::ToServer, Direction::ToClient] {
             let (shared, link) = (self.clone(), link.clone());
@@ -207,6 +218,9 @@ impl Shared {
         let lane = direction as usize;
         let mut state = self.lock();
         state.lanes[lane].seen += length;
+        if link.is_spared {
+            return true;
+        }
         let is_held = |state: &mut State| state.lanes[lane].fault == Some(Fault::Hold);
         state = self
             .changed

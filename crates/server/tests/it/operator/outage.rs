@@ -70,6 +70,26 @@ fn following_the_readiness_advice_mends_the_outage() {
 }
 
 #[test]
+fn past_its_limit_of_prefixes_readiness_keeps_the_busiest_and_the_totals() {
+    let redis = Redis::start(Flavor::Redis, &[]);
+    let watched = sidecar(&redis.url(), &["--threads", "1"]);
+    let mut client = watched.node.client();
+    client.run_all(&["INCR busy:1"; 20]);
+    let letters = || 'g'..='z';
+    let quiet = letters().flat_map(|a| letters().map(move |b| format!("INCR {a}{b}:1")));
+    // Slowly enough that each is counted, and none stands for others in a sample.
+    for lines in Vec::from_iter(quiet.take(150)).chunks(90) {
+        client.run_all(lines);
+        std::thread::sleep(std::time::Duration::from_millis(1100));
+    }
+    let report = watched.json(&["readiness"]);
+    let prefixes = report["prefixes"].as_array().unwrap();
+    assert!((90..=128).contains(&prefixes.len()), "{report}");
+    assert_eq!(prefixes[0]["advice"][0]["flag"], "--local 'busy:*'");
+    assert_eq!([&report["commands"], &report["refused"]], [170; 2]);
+}
+
+#[test]
 fn a_drill_is_a_real_fallback_that_ends_by_itself_or_when_told() {
     let redis = Redis::start(Flavor::Redis, &[]);
     let watched = sidecar(&redis.url(), &[]);
@@ -215,4 +235,31 @@ fn the_webhook_hears_each_change_in_order_and_holds_up_nothing() {
         ["fallback", "recovering", "normal"]
     );
     assert!(!watched.node.log().contains("token"));
+}
+
+#[test]
+fn after_three_failed_posts_the_next_change_follows() {
+    let port = Port::reserve();
+    let listener = TcpListener::bind(port.address()).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let redis = Redis::start(Flavor::Redis, &[]);
+    let webhook = format!("http://{}/", port.address());
+    let watched = sidecar(
+        &redis.url(),
+        &["--webhook", &webhook, "--upstream-timeout", "20000"],
+    );
+    watched.tool(&["drill", "1"]);
+    let modes = std::iter::repeat_with(|| {
+        let (_, body, mut socket) = receive(&listener);
+        socket
+            .write_all(b"HTTP/1.1 503 Busy\r\ncontent-length: 0\r\n\r\n")
+            .unwrap();
+        body["mode"].clone()
+    });
+    assert_eq!(modes.take_while(|mode| mode == "fallback").count(), 3);
+    let log = watched.node.log();
+    assert!(
+        log.contains("not told of the change to fallback: it answered 503"),
+        "{log}"
+    );
 }

@@ -146,6 +146,34 @@ fn an_atomic_migration_leaves_no_stale_copy_while_the_old_owner_keeps_its_keys()
 }
 
 #[test]
+fn a_manual_failover_leaves_no_stale_copy() {
+    for flavor in super::FLAVORS {
+        let mut cluster = Cluster::start(flavor, 1, &[]);
+        let replica = cluster.add_replica(flavor, 0);
+        let holdover = Holdover::sidecar(BINARY, &cluster.url(), &["--upstream-timeout", "20000"]);
+        let (mut client, mut former) = (holdover.client(), cluster.nodes[0].client());
+        client.run_all(&["SET held old", "GET missing"]);
+        eventually("both to be read from memory", || {
+            client.run_all(&["GET held", "GET missing"]);
+            holdover.info("holdover_memory_hits") != "0"
+        });
+        // So it cannot follow its successor, and sends no invalidation: only the barrier can tell.
+        former.run("CONFIG SET masterauth wrong");
+        assert_eq!(replica.client().run("CLUSTER FAILOVER"), "OK");
+        eventually("the failover", || former.run("GET held").is_error("MOVED"));
+        eventually_eq(|| replica.client().run("SET held new"), "OK");
+        assert_eq!(replica.client().run("SET missing new"), "OK");
+        assert_eq!(
+            client.run_all(&["GET held", "GET missing"]),
+            ["new"; 2],
+            "{flavor:?}"
+        );
+        assert_eq!(client.run("INCR n"), 1);
+        assert!(!holdover.log().contains("fallback"), "{}", holdover.log());
+    }
+}
+
+#[test]
 fn a_slot_that_is_half_moved_is_served() {
     let (mut cluster, holdover) = start(Flavor::Redis, &[]);
     let [mut client, mut waiter, mut leaver] = [(); 3].map(|()| holdover.client());

@@ -2,10 +2,12 @@
 
 mod cluster;
 mod coherence;
+mod copies;
 mod fallback;
 mod formats;
 mod managed;
 mod mirror;
+mod passing;
 mod recovery;
 mod replay;
 mod replayed;
