@@ -42,7 +42,7 @@ pub use error::{BoxError, Error, ErrorKind, Result};
 pub use holdover_engine::operator::ModeChange;
 pub use holdover_engine::stats::SidecarStats;
 pub use holdover_engine::{Clock, Mode, Settings, Stats};
-pub use node::Node;
+pub use node::{Node, UpstreamEar};
 #[cfg(feature = "redis")]
 pub use redis_connection::RedisConnection;
 #[cfg(feature = "tower-sessions")]

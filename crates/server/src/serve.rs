@@ -37,7 +37,7 @@ pub fn run(mut settings: Settings) -> Result<()> {
     let listeners = Listener::bind_all(&settings)?;
     let http = Http::prepare(&settings)?;
     let node = Node::start(settings)?;
-    let served = serve(node.engine(), listeners, http, &mut service);
+    let served = serve(&node, listeners, http, &mut service);
     let closed = node.close();
     served?;
     closed?;
@@ -45,18 +45,14 @@ pub fn run(mut settings: Settings) -> Result<()> {
     Ok(())
 }
 
-fn serve(
-    engine: &Arc<Engine>,
-    listeners: Vec<Listener>,
-    http: Http,
-    service: &mut Service,
-) -> Result<()> {
+fn serve(node: &Node, listeners: Vec<Listener>, http: Http, service: &mut Service) -> Result<()> {
+    let engine = node.engine();
     net::check_exposure(&listeners, &engine.settings())?;
     let _http = http.start(engine)?;
     let mut poll = Poll::new()?;
     let _signals = watch_for_stop(&poll, engine)?;
     memory::start_watching(engine.clone())?;
-    let mut workers = Workers::start(engine)?;
+    let mut workers = Workers::start(node)?;
     for listener in &listeners {
         listener.open()?;
         let source = &mut SourceFd(&listener.as_raw_fd());

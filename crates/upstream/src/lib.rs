@@ -16,6 +16,7 @@ mod sentinel;
 mod tls;
 mod transport;
 mod url;
+mod wire;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use sentinel::Sentinels;
 pub use tls::TlsOptions;
 pub use transport::{Duplex, Stream, Transport};
 use url::{Target, Url};
+pub use wire::Wire;
 
 /// Why an upstream's description cannot be used. No message repeats the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]

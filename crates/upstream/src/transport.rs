@@ -7,15 +7,36 @@ use std::path::Path;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::address::Address;
-use crate::{Error, TlsOptions};
+use crate::{Error, TlsOptions, Wire};
 
 /// What every kind of connection can do.
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Sync + Unpin {
+    /// Takes the connection out of its runtime.
+    fn into_wire(self: Box<Self>) -> io::Result<Wire>;
+}
 
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Duplex for T {}
+impl Duplex for TcpStream {
+    fn into_wire(self: Box<Self>) -> io::Result<Wire> {
+        Ok(Wire::new(self.into_std()?, None))
+    }
+}
+
+impl Duplex for UnixStream {
+    fn into_wire(self: Box<Self>) -> io::Result<Wire> {
+        Ok(Wire::new(self.into_std()?, None))
+    }
+}
+
+impl Duplex for TlsStream<TcpStream> {
+    fn into_wire(self: Box<Self>) -> io::Result<Wire> {
+        let (socket, tls) = self.into_inner();
+        Ok(Wire::new(socket.into_std()?, Some(tls)))
+    }
+}
 
 /// A connection over TCP, TLS or a Unix socket. TLS buffers, so flush after writing.
 pub type Stream = Box<dyn Duplex>;

@@ -1,8 +1,11 @@
 //! The little that a read of a held key must know of the link, readable without its lock.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU64};
 
+use holdover_keyspace::Millis;
+
+use super::copies::Epoch;
 use super::link::{MAX_SHARDS, SLOTS, slot_of};
 
 #[derive(Default)]
@@ -11,6 +14,15 @@ struct Gate {
     mark: AtomicU8,
     /// The upstream has sent every invalidation from before this ticket was taken.
     fresh_through: AtomicU64,
+    /// An [`Outage`], with the time above the mark, or 0 when the upstream is not down.
+    outage: AtomicI64,
+}
+
+/// The last epoch of a shard that is down, and when it ended.
+#[derive(Clone, Copy)]
+pub(super) struct Outage {
+    pub epoch: Epoch,
+    pub since: Millis,
 }
 
 pub(super) struct Gates {
@@ -82,6 +94,20 @@ impl Gates {
 
     pub fn set_trusted_mark(&self, shard: usize, mark: Option<u8>) {
         self.shards[shard].mark.store(mark.unwrap_or(0), Release);
+    }
+
+    #[inline]
+    pub fn outage(&self, shard: usize) -> Option<Outage> {
+        let bits = self.shards[shard].outage.load(Acquire);
+        (bits != 0).then(|| Outage {
+            epoch: Epoch::of_mark(bits as u8),
+            since: bits >> 8,
+        })
+    }
+
+    pub fn set_outage(&self, shard: usize, outage: Option<Outage>) {
+        let bits = outage.map_or(0, |it| it.since << 8 | i64::from(it.epoch.trusted()));
+        self.shards[shard].outage.store(bits, Release);
     }
 
     /// A ticket that only a barrier sent from now on can honour.

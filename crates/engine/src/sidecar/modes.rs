@@ -5,6 +5,7 @@ use std::task::Waker;
 
 use holdover_keyspace::Millis;
 
+use super::gates::Outage;
 use super::link::Phase;
 use super::state::Turn;
 use crate::Mode;
@@ -72,6 +73,11 @@ impl Turn<'_> {
         self.sidecar
             .gates
             .set_trusted_mark(index, is_trusted.then(|| shard.epoch.trusted()));
+        let outage = (phase == Phase::Down).then(|| Outage {
+            epoch: shard.epoch,
+            since: self.now - self.state.epochs.staleness(shard.epoch, self.now),
+        });
+        self.sidecar.gates.set_outage(index, outage);
         self.state.to_wake.append(&mut shard.barrier_waiters);
         (shard.phase, shard.barrier_sent_at) = (phase, None);
         self.state.route_version += 1;

@@ -4,12 +4,11 @@ mod alarms;
 mod disk;
 mod link;
 mod modes;
-mod outbox;
 mod replication;
 mod stop;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_lite::Stream;
@@ -22,6 +21,8 @@ use holdover_upstream::{TlsOptions, Upstream};
 use parking_lot::Mutex;
 
 use self::alarms::Alarms;
+use self::link::LinkThread;
+pub use self::link::UpstreamEar;
 use self::modes::Announcer;
 use self::stop::Worker;
 pub(crate) use self::stop::{Stop, spawn_thread};
@@ -35,6 +36,7 @@ pub struct Node {
     is_closed: AtomicBool,
     alarms: Arc<Alarms>,
     announcer: Arc<Announcer>,
+    link: Weak<link::Driver>,
     /// In the order of their start. They stop in the opposite one, so each may rely on those before it.
     workers: Mutex<Vec<Worker>>,
 }
@@ -64,7 +66,12 @@ impl Node {
 
         let stop = Stop::default();
         let alarms = Arc::new(Alarms::new(stop.waker()));
+        let link = upstream.map(|upstream| LinkThread::new(engine.clone(), upstream));
+        let link = link
+            .transpose()
+            .map_err(|cause| Error::new(ErrorKind::Other, cause))?;
         let node = Self {
+            link: link.as_ref().map(LinkThread::driver).unwrap_or_default(),
             engine,
             is_closed: AtomicBool::new(false),
             alarms: alarms.clone(),
@@ -78,14 +85,8 @@ impl Node {
             node.spawn("sync", Stop::default(), disk::sync)?;
             node.spawn("snapshot", Stop::default(), disk::snapshot)?;
         }
-        if let Some(upstream) = upstream {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build();
-            let runtime = runtime.map_err(|cause| Error::new(ErrorKind::Other, cause))?;
-            node.spawn("link", Stop::default(), |engine, stop| {
-                link::run(engine, stop, upstream, runtime)
-            })?;
+        if let Some(link) = link {
+            node.spawn("link", Stop::default(), |_, stop| link.run(stop))?;
         } else {
             node.spawn("replication", Stop::default(), replication::run)?;
         }
@@ -110,6 +111,11 @@ impl Node {
     #[inline]
     pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    /// Lets an event loop read the upstream's replies itself. `None` without an upstream.
+    pub fn upstream_ear(&self) -> Option<UpstreamEar> {
+        self.link.upgrade().map(UpstreamEar::new)
     }
 
     /// Stops all background work, puts every write on disk, and frees the folder. Later calls do nothing.

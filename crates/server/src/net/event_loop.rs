@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use holdover::UpstreamEar;
 use holdover_engine::{Engine, Session};
 use holdover_keyspace::KeyHash;
 use socket2::Socket;
@@ -25,6 +26,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 pub struct EventLoop<D> {
     driver: D,
     engine: Arc<Engine>,
+    upstream: Option<UpstreamEar>,
     mailbox: Arc<Mailbox>,
     mail: Mail,
     clients: Clients,
@@ -92,6 +94,7 @@ impl<D: Driver> EventLoop<D> {
     pub fn new(
         mut driver: D,
         engine: Arc<Engine>,
+        upstream: Option<UpstreamEar>,
         mailbox: Arc<Mailbox>,
         ear: Socket,
     ) -> io::Result<Self> {
@@ -100,6 +103,7 @@ impl<D: Driver> EventLoop<D> {
         Ok(Self {
             driver,
             engine,
+            upstream,
             mailbox,
             mail: Mail::default(),
             clients: Clients::default(),
@@ -139,6 +143,7 @@ impl<D: Driver> EventLoop<D> {
 
     /// Says whether the turn's writes are as safe as the settings promise.
     fn commit(&mut self) -> io::Result<bool> {
+        self.upstream.iter_mut().for_each(UpstreamEar::send);
         if !self.engine.persistence().commit_must_sync() {
             return Ok(self.engine.commit().is_ok());
         }
@@ -164,11 +169,16 @@ impl<D: Driver> EventLoop<D> {
             let left = due.saturating_sub(self.engine.now()).max(0);
             timeout = timeout.min(Duration::from_millis(left as u64));
         }
-        self.mailbox.while_asleep(|has_mail| {
+        let watched = self.upstream.as_ref().and_then(UpstreamEar::descriptor);
+        let has_replies = self.mailbox.while_asleep(|has_mail| {
             let has_work = has_mail || !self.unfinished.is_empty();
             self.driver
-                .wait(if has_work { Duration::ZERO } else { timeout })
-        })
+                .wait(if has_work { Duration::ZERO } else { timeout }, watched)
+        })?;
+        if has_replies {
+            self.upstream.iter_mut().for_each(UpstreamEar::receive);
+        }
+        Ok(())
     }
 
     /// Clients that send one request at a time give a session no batch to prefetch, so the

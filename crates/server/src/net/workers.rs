@@ -6,6 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, ensure};
+use holdover::{Node, UpstreamEar};
 use holdover_engine::settings::IoDriver;
 use holdover_engine::{Engine, Settings};
 use socket2::Socket;
@@ -34,8 +35,8 @@ impl Workers {
         }
     }
 
-    pub fn start(engine: &Arc<Engine>) -> Result<Self> {
-        let count = Self::wanted(&engine.settings());
+    pub fn start(node: &Node) -> Result<Self> {
+        let count = Self::wanted(&node.engine().settings());
         ensure!(
             count <= MAX_THREADS,
             "'threads' must be at most {MAX_THREADS}"
@@ -47,17 +48,18 @@ impl Workers {
         };
         for index in 0..count {
             workers
-                .spawn(index, engine.clone())
+                .spawn(index, node)
                 .context("cannot start a thread for clients")?;
         }
         Ok(workers)
     }
 
-    fn spawn(&mut self, index: usize, engine: Arc<Engine>) -> Result<()> {
+    fn spawn(&mut self, index: usize, node: &Node) -> Result<()> {
         let (mailbox, ear) = Mailbox::new()?;
         let (report, started) = mpsc::channel();
         let worker = Worker {
-            engine,
+            engine: node.engine().clone(),
+            upstream: node.upstream_ear(),
             mailbox: mailbox.clone(),
             ear,
             report,
@@ -110,6 +112,7 @@ fn join(thread: JoinHandle<io::Result<()>>) -> Result<()> {
 
 struct Worker {
     engine: Arc<Engine>,
+    upstream: Option<UpstreamEar>,
     mailbox: Arc<Mailbox>,
     ear: Socket,
     /// Takes the driver's name once the loop is ready.
@@ -137,7 +140,13 @@ impl Worker {
     }
 
     fn serve<D: Driver>(self, driver: D) -> io::Result<()> {
-        let event_loop = EventLoop::new(driver, self.engine.clone(), self.mailbox, self.ear)?;
+        let event_loop = EventLoop::new(
+            driver,
+            self.engine.clone(),
+            self.upstream,
+            self.mailbox,
+            self.ear,
+        )?;
         _ = self.report.send(D::NAME);
         event_loop
             .run()

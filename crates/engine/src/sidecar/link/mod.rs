@@ -77,6 +77,12 @@ impl Link {
         _ = self.0.as_sidecar().link_sender.set(Box::new(act));
     }
 
+    /// Whether there are actions that the driver has not been told of. The caller must then take them.
+    #[inline]
+    pub fn take_work(&self) -> bool {
+        self.0.as_sidecar().take_work_for_link()
+    }
+
     /// Appends what is to be done now. Call it after the waker fired, and after each `handle_*`.
     pub fn poll_actions(&self, actions: &mut Vec<LinkAction>) {
         self.0.turn(|turn| {

@@ -1,12 +1,15 @@
-//! Reading held keys from memory, as freshly as the upstream would.
+//! Reading held keys from memory, as freshly as the upstream would, or while it is down.
 
 use holdover_commands::Command;
+use holdover_keyspace::{OWN, View};
 
 use crate::Session;
 use crate::host::EngineHost;
 use crate::operator::readiness::Verdict;
 use crate::session::{Flow, Incoming, Replies};
 use crate::sidecar::Sidecar;
+use crate::sidecar::copies::{Epoch, is_knowledge};
+use crate::sidecar::gates::Outage;
 
 /// A barrier that was sent after a request arrived makes that request's read fresh. Positions count
 /// the bytes of the session's input.
@@ -55,7 +58,7 @@ impl Freshness {
 }
 
 impl Session {
-    /// Answers a read from copies, or waits for the barrier. `None` if it must go upstream.
+    /// Answers a read from copies, or waits for the barrier. `None` if it must be routed.
     #[inline]
     pub(super) fn read_held(&mut self, command: &Command, request: &Incoming) -> Option<Flow> {
         let (engine, args) = (&*self.engine, request.args);
@@ -68,8 +71,12 @@ impl Session {
             ),
         };
         let shard = sidecar.gates.shard_of(key);
-        let mark = sidecar.gates.trusted_mark(shard)?;
+        let (mark, outage) = match sidecar.gates.trusted_mark(shard) {
+            Some(mark) => (mark, None),
+            None => (OWN, Some(sidecar.gates.outage(shard)?)),
+        };
         let is_fresh = is_relaxed
+            || outage.is_some()
             || sidecar
                 .gates
                 .honours(shard, self.relay.freshness.ticket(sidecar));
@@ -97,11 +104,15 @@ impl Session {
         let start = self.reply.len();
         let mut host = EngineHost::new(engine, Some(&self.client), &mut self.effects);
         host.tracks_reads = self.tracks_reads();
+        if outage.is_some_and(|outage| !self.knows_in_outage(outage, &mut view, request)) {
+            host.finish(&mut view, &mut self.effects);
+            return None;
+        }
         view.trust(mark);
         self.reply.allow_loans(self.lends_values);
         let outcome = host.run(&mut view, &mut self.reply, &mut self.effects, command, args);
         self.reply.allow_loans(false);
-        let was_held = view.all_were_trusted();
+        let was_held = view.all_were_trusted() || outage.is_some();
         host.finish(&mut view, &mut self.effects);
         drop(view);
         if !was_held {
@@ -115,6 +126,22 @@ impl Session {
             sample.record(key, command.name, Verdict::Answered);
         }
         Some(Flow::Done)
+    }
+
+    /// Whether fallback would answer from these very entries, and have nothing to note.
+    #[inline(never)]
+    fn knows_in_outage(&self, outage: Outage, view: &mut View, request: &Incoming) -> bool {
+        let is_recent =
+            self.last_active - outage.since < self.settings.max_stale.as_millis() as i64;
+        let is_served = |mark| match mark {
+            // The library tells its caller when a value is only a part, which takes the backlog.
+            OWN => !self.client.peer.trusted,
+            _ => is_recent && Epoch::of_mark(mark) == outage.epoch,
+        };
+        request.keys().all(|key| {
+            view.holding(key)
+                .is_some_and(|holding| is_knowledge(&holding) && is_served(holding.mark))
+        })
     }
 
     #[inline(never)]

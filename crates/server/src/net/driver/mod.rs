@@ -9,6 +9,7 @@ mod receive_buffers;
 mod uring;
 
 use std::io;
+use std::os::fd::RawFd;
 use std::time::Duration;
 
 pub use output::Output;
@@ -62,8 +63,9 @@ pub trait Driver: Sized {
     /// Hangs up. No event follows.
     fn close(&mut self, token: Token);
 
-    /// Sleeps until there is an event, at most for `timeout`.
-    fn wait(&mut self, timeout: Duration) -> io::Result<()>;
+    /// Sleeps until there is an event, at most for `timeout`. It also ends when `watched` becomes
+    /// readable, and says whether that happened. No other descriptor may be watched later.
+    fn wait(&mut self, timeout: Duration, watched: Option<RawFd>) -> io::Result<bool>;
 
     /// Shows the input that `drain` is about to hand over.
     fn preview(&self) -> impl Iterator<Item = (Token, &[u8])>;

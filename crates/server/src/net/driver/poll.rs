@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
 use mio::Interest;
@@ -18,6 +18,7 @@ use super::{Driver, Event, Output, Token};
 const READ_BYTES: usize = 256 << 10;
 /// What all of them may; those that find no room go first in the next turn.
 const TURN_BYTES: usize = 2 * READ_BYTES;
+const WATCHED: mio::Token = mio::Token(usize::MAX);
 
 pub struct Poll {
     poll: mio::Poll,
@@ -29,6 +30,7 @@ pub struct Poll {
     /// Where in `buffer` each socket's input lies.
     received: Vec<(Token, Range<usize>)>,
     other_events: Vec<(Token, Event<'static>)>,
+    watched: Option<RawFd>,
 }
 
 struct Slot {
@@ -133,6 +135,7 @@ impl Driver for Poll {
             buffer: vec![0; TURN_BYTES].into(),
             received: Vec::new(),
             other_events: Vec::new(),
+            watched: None,
         })
     }
 
@@ -182,7 +185,15 @@ impl Driver for Poll {
         self.slots.remove(token);
     }
 
-    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+    fn wait(&mut self, timeout: Duration, watched: Option<RawFd>) -> io::Result<bool> {
+        let registry = self.poll.registry();
+        match (std::mem::replace(&mut self.watched, watched), watched) {
+            (None, Some(new)) => {
+                registry.register(&mut SourceFd(&new), WATCHED, Interest::READABLE)?
+            }
+            (Some(old), None) => registry.deregister(&mut SourceFd(&old))?,
+            _ => {}
+        }
         let timeout = if self.ready.is_empty() {
             timeout
         } else {
@@ -207,7 +218,7 @@ impl Driver for Poll {
                 self.serve(token, start);
             }
         }
-        Ok(())
+        Ok(self.events.iter().any(|event| event.token() == WATCHED))
     }
 
     fn preview(&self) -> impl Iterator<Item = (Token, &[u8])> {

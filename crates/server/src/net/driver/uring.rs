@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::ptr;
 use std::time::Duration;
 
@@ -26,7 +26,8 @@ const RECEIVE: u64 = 0;
 const SEND: u64 = 1;
 const CANCEL: u64 = 2;
 const FILL: u64 = 3;
-const KIND_BITS: u32 = 2;
+const WATCH: u64 = 4;
+const KIND_BITS: u32 = 3;
 
 fn user_data(token: Token, kind: u64) -> u64 {
     (token as u64) << KIND_BITS | kind
@@ -47,6 +48,7 @@ pub struct Uring {
     overflow: VecDeque<squeue::Entry>,
     /// Sockets whose receive is to be started, for instance after the buffers ran out.
     deaf: VecDeque<Token>,
+    is_watching: bool,
 }
 
 /// Stays, with its descriptor and its buffer, until the kernel has finished its operations.
@@ -240,6 +242,7 @@ impl Driver for Uring {
             completions: VecDeque::new(),
             overflow: VecDeque::new(),
             deaf: VecDeque::new(),
+            is_watching: false,
         })
     }
 
@@ -301,7 +304,13 @@ impl Driver for Uring {
         self.release_if_idle(token);
     }
 
-    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+    fn wait(&mut self, timeout: Duration, watched: Option<RawFd>) -> io::Result<bool> {
+        if let Some(descriptor) = watched
+            && !std::mem::replace(&mut self.is_watching, true)
+        {
+            let watch = opcode::PollAdd::new(Fd(descriptor), libc::POLLIN as u32);
+            self.submit(watch.build().user_data(WATCH));
+        }
         // More could not all get a buffer, and would only queue up again.
         for _ in 0..receive_buffers::COUNT {
             let Some(token) = self.deaf.pop_front() else {
@@ -318,7 +327,13 @@ impl Driver for Uring {
         let has_more = !self.deaf.is_empty() || !self.overflow.is_empty();
         self.enter(if has_more { Duration::ZERO } else { timeout })?;
         self.completions.extend(self.ring.completion());
-        Ok(())
+        let is_readable = self.is_watching
+            && self
+                .completions
+                .iter()
+                .any(|done| done.user_data() == WATCH);
+        self.is_watching &= !is_readable;
+        Ok(is_readable)
     }
 
     fn preview(&self) -> impl Iterator<Item = (Token, &[u8])> {
@@ -330,7 +345,7 @@ impl Driver for Uring {
         while let Some(done) = self.completions.pop_front() {
             let token = token_of(&done);
             let kind = done.user_data() & ((1 << KIND_BITS) - 1);
-            if kind == CANCEL {
+            if matches!(kind, CANCEL | WATCH) {
                 continue;
             }
             let is_closed = self.slots[token].is_closed;
