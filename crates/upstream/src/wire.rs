@@ -61,9 +61,10 @@ impl Write for Wire {
 
     fn write_vectored(&mut self, pieces: &[IoSlice]) -> io::Result<usize> {
         self.flush()?;
-        match &mut self.tls {
-            Some(tls) => tls.writer().write_vectored(pieces),
-            None => self.socket.send_vectored(pieces),
+        match (&mut self.tls, pieces) {
+            (Some(tls), _) => tls.writer().write_vectored(pieces),
+            (None, [only]) => self.socket.send(only),
+            (None, _) => self.socket.send_vectored(pieces),
         }
     }
 

@@ -9,6 +9,9 @@ use crate::{
     writes::Demand,
 };
 
+/// A shorter request is not worth keeping with its string, which is copied over the old one.
+const LEAST_KEPT_BYTES: usize = 32 << 10;
+
 /// Whether a request was taken.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Flow {
@@ -50,7 +53,9 @@ impl Session {
                 .keyspace
                 .lock(command.stripes(&engine.keyspace, args), self.db),
         };
-        if let Some(buffer) = &self.offered_input {
+        if let Some(buffer) = &self.offered_input
+            && buffer.len() >= LEAST_KEPT_BYTES
+        {
             view.offer(buffer.clone());
         }
         // Under the lock, so that a write's invalidation precedes any reply that shows the write.

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-/// A request this long is received straight into a buffer of its own, which a key may keep.
+use holdover_keyspace::LEAST_SHARED_BYTES;
+
+/// A request this long is received straight into a buffer of its own.
 pub const LONG_BYTES: usize = 32 << 10;
 /// Room for the options that follow a long argument.
-const SLACK_BYTES: usize = 128;
+pub const SLACK_BYTES: usize = 128;
 /// A buffer is at most this many times as large as what has arrived, whatever length is declared.
 const MOST_GROWTH: usize = 64;
 
@@ -43,7 +45,25 @@ impl Backlog {
         self.bytes.extend_from_slice(bytes);
     }
 
-    fn consume(&mut self, count: usize) {
+    /// As `extend`, for a request that will have `len` bytes. One that a key could keep gets a
+    /// buffer of its size.
+    pub fn extend_toward(&mut self, bytes: &[u8], len: Option<usize>) {
+        if let Some(len @ LEAST_SHARED_BYTES..LONG_BYTES) = len
+            && self.bytes.capacity() != len + SLACK_BYTES
+            && len < (self.len() + bytes.len()) * MOST_GROWTH
+        {
+            self.move_to(len + SLACK_BYTES);
+        }
+        self.extend(bytes);
+    }
+
+    fn move_to(&mut self, capacity: usize) {
+        let mut bytes = Vec::with_capacity(capacity);
+        bytes.extend_from_slice(self.as_slice());
+        *self = bytes.into();
+    }
+
+    pub fn consume(&mut self, count: usize) {
         self.start += count;
         if self.start == self.bytes.len() {
             self.start = 0;
@@ -53,7 +73,7 @@ impl Backlog {
 
     /// Consumes as many bytes as `run` says. It is shown them, and the buffer if that is long.
     pub fn run(&mut self, run: impl FnOnce(&[u8], Option<&Arc<Vec<u8>>>) -> usize) {
-        if self.len() < LONG_BYTES {
+        if self.len() < LEAST_SHARED_BYTES {
             let count = run(self.as_slice(), None);
             return self.consume(count);
         }
@@ -81,10 +101,8 @@ impl Backlog {
             capacity /= 16;
         }
         // At least doubling, so that a request of many long arguments is not copied for each.
-        let mut bytes = Vec::with_capacity(capacity.max(self.len() * 2));
-        bytes.extend_from_slice(self.as_slice());
-        *self = Self::default();
-        bytes
+        self.move_to(capacity.max(self.len() * 2));
+        std::mem::take(&mut self.bytes)
     }
 
     /// Gives back the memory, if it is empty.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdover_engine::Session;
 
-use super::backlog::{Backlog, LONG_BYTES};
+use super::backlog::{Backlog, LONG_BYTES, SLACK_BYTES};
 use super::buffers::Buffers;
 use super::driver::{Driver, Event, Output, Token};
 use super::mailbox::Alarm;
@@ -115,17 +115,48 @@ impl Connection {
     }
 
     #[inline]
-    fn receive(&mut self, bytes: &[u8], buffers: &mut Buffers) {
+    fn receive(&mut self, mut bytes: &[u8], buffers: &mut Buffers) {
         self.is_postponed |= !buffers.has_room();
+        if !self.backlog.is_empty() && !self.is_postponed {
+            bytes = self.complete_request(bytes, buffers);
+            if bytes.is_empty() {
+                return;
+            }
+        }
         if self.is_postponed {
             self.backlog.extend(bytes);
         } else if self.backlog.is_empty() {
             let consumed = self.run(bytes, buffers);
-            self.backlog.extend(&bytes[consumed..]);
+            if consumed < bytes.len() {
+                let rest = &bytes[consumed..];
+                self.backlog.extend_toward(rest, self.awaited_len(rest));
+            }
         } else {
             self.backlog.extend(bytes);
             self.run_backlog(buffers);
         }
+    }
+
+    /// Copies only what the request in the backlog lacks, if that is known, and gives the rest back.
+    fn complete_request<'a>(&mut self, bytes: &'a [u8], buffers: &mut Buffers) -> &'a [u8] {
+        let Some(len) = self.awaited_len(self.backlog.as_slice()) else {
+            return bytes;
+        };
+        let (head, rest) = bytes.split_at(bytes.len().min(len + SLACK_BYTES - self.backlog.len()));
+        self.backlog.extend_toward(head, Some(len));
+        self.run_backlog(buffers);
+        let left = self.backlog.len();
+        if rest.is_empty() || left > head.len() {
+            return rest;
+        }
+        self.backlog.consume(left);
+        &bytes[head.len() - left..]
+    }
+
+    /// How long `input`, which the session has left, will be with the argument that it ends in.
+    fn awaited_len(&self, input: &[u8]) -> Option<usize> {
+        let len = self.session.awaited_len(input)?;
+        (self.is_starved && self.session.is_authenticated() && len > input.len()).then_some(len)
     }
 
     fn decrypt(&mut self, mut tls: Box<Tls>, records: &[u8], buffers: &mut Buffers) {
@@ -217,12 +248,9 @@ impl Connection {
 
     /// If the input ends in a long argument, has the driver receive the rest straight behind it.
     fn receive_long_argument(&mut self, driver: &mut impl Driver, token: Token) {
-        let awaits_input = self.is_starved && !self.is_postponed && !self.has_ended;
-        if awaits_input
+        if !(self.is_postponed || self.has_ended)
             && self.tls.is_none()
-            && self.session.is_authenticated()
-            && let Some(len) = self.session.awaited_len(self.backlog.as_slice())
-            && len >= LONG_BYTES.max(self.backlog.len() + 1)
+            && let Some(len @ LONG_BYTES..) = self.awaited_len(self.backlog.as_slice())
         {
             driver.fill(token, self.backlog.take_growing_to(len));
         }
