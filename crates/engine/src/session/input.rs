@@ -78,6 +78,7 @@ impl Session {
         let mut prepared = Prepared::new();
         let mut hashes = Hashes::new();
         self.prepare(batch, &mut prepared, &mut hashes);
+        self.prefetch_pending(batch);
         let (mut served, mut used_keys) = (0, 0);
         for (request, &(entry, first_hash)) in batch.iter().zip(&prepared) {
             if first_hash.is_some() && hashes.len() > 1 {

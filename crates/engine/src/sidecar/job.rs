@@ -219,11 +219,13 @@ impl<'a> Step<'a> {
     /// The keys that it names. For an unknown command that is a guess, which a redirection corrects.
     #[inline]
     pub fn keys(&self) -> impl Iterator<Item = &'a [u8]> + Clone + '_ {
-        let positions = self.entry.map_or_else(
-            || self.guess_keys(),
-            |entry| entry.key_positions(&self.args),
-        );
-        positions.into_iter().map(|at| self.args[at])
+        let (first, positions) = match self.entry {
+            Some(entry) if entry.keys.is_first_only() => (self.args.get(1), KeyPositions::new()),
+            Some(entry) => (None, entry.key_positions(&self.args)),
+            None => (None, self.guess_keys()),
+        };
+        let others = positions.into_iter().map(|at| self.args[at]);
+        first.copied().into_iter().chain(others)
     }
 
     #[cold]

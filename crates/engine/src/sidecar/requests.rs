@@ -24,11 +24,20 @@ impl Requests {
         Self::Long(kept.unwrap_or_else(|| bytes.to_vec().into()))
     }
 
+    /// The buffer that a key may keep.
+    #[inline]
+    pub fn buffer(&self) -> Option<&Arc<Vec<u8>>> {
+        match self {
+            Self::Short(_) => None,
+            Self::Long(bytes) => Some(bytes.buffer()),
+        }
+    }
+
     /// Lets a write on `view` store a long string without copying it.
     #[inline]
     pub fn offer_to(&self, view: &mut View) {
-        if let Self::Long(bytes) = self {
-            view.offer(bytes.buffer().clone());
+        if let Some(buffer) = self.buffer() {
+            view.offer(buffer.clone());
         }
     }
 }

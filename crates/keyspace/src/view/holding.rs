@@ -4,8 +4,8 @@
 //! disk", expires by its deadline like any entry, and is replaced by a write.
 
 use super::View;
-use crate::Millis;
 use crate::entry::{Entry, Payload};
+use crate::{Item, Millis};
 
 /// The mark of an entry that a command made here, as opposed to a copy from elsewhere.
 pub const OWN: u8 = 0;
@@ -22,6 +22,7 @@ pub struct Holding<'a> {
 }
 
 impl<'a> Holding<'a> {
+    #[inline]
     fn of(entry: &'a Entry) -> Self {
         Self {
             mark: entry.mark(),
@@ -36,6 +37,16 @@ impl View<'_> {
     pub fn holding(&mut self, key: &[u8]) -> Option<Holding<'_>> {
         self.locate(self.keyspace.hash(key), key)
             .map(|spot| Holding::of(self.entry(spot)))
+    }
+
+    /// As [`holding`](Self::holding), with the value if it is no placeholder. Not for replicas, which
+    /// hide what has expired.
+    #[inline]
+    pub fn inspect(&mut self, key: &[u8]) -> Option<(Holding<'_>, Option<Item<'_>>)> {
+        let spot = self.locate(self.keyspace.hash(key), key)?;
+        let entry = self.entry(spot);
+        let item = (!entry.is_placeholder()).then(|| Item::new(entry, self.usage_clock()));
+        Some((Holding::of(entry), item))
     }
 
     /// Puts a placeholder where the key's value was, if it had one.

@@ -68,6 +68,7 @@ struct Shared {
     group: Group,
     /// Oldest first, and never empty.
     segments: Mutex<VecDeque<Arc<Segment>>>,
+    start: AtomicU64,
     end: AtomicU64,
     appended: AtomicU64,
     committed: AtomicU64,
@@ -114,6 +115,7 @@ impl Journal {
             group: Group::default(),
             syncer: Mutex::new(Syncer::new(&active)),
             writer: Mutex::new(Writer::new(active, end, options)),
+            start: segments[0].start.into(),
             segments: Mutex::new(segments),
             end: end.into(),
             appended: 0.into(),
@@ -148,12 +150,17 @@ impl Journal {
     /// waits in memory and [`commit`](Self::commit) fails meanwhile.
     #[inline]
     pub fn append_unchecked(&self, parts: &[&[u8]]) -> Position {
+        self.append_with(|tail| parts.iter().for_each(|part| tail.extend_from_slice(part)))
+    }
+
+    /// As [`append_unchecked`](Self::append_unchecked), of what `encode` adds to the end of the
+    /// journal's own buffer. It must leave the rest as it is, and not use the journal.
+    #[inline]
+    pub fn append_with(&self, encode: impl FnOnce(&mut Vec<u8>)) -> Position {
         let mut tail = self.0.tail.lock();
         let (position, start) = (self.0.end.load(Relaxed), tail.len());
         tail.extend_from_slice(&[0; record::HEADER_BYTES]);
-        for part in parts {
-            tail.extend_from_slice(part);
-        }
+        encode(&mut tail);
         let (header, payload) = tail[start..].split_at_mut(record::HEADER_BYTES);
         header.copy_from_slice(&Header::of(position, payload).encode(position));
         self.0
@@ -234,8 +241,9 @@ impl Journal {
     }
 
     /// The position of the oldest record that is still kept.
+    #[inline]
     pub fn start(&self) -> Position {
-        self.0.segments.lock()[0].start
+        self.0.start.load(Acquire)
     }
 
     /// The position that the next record will have.
@@ -258,6 +266,7 @@ impl Journal {
 
     /// The size of the records that are kept. The files are larger by the space reserved ahead: at most a
     /// quarter of a segment or 4 MiB, whichever is less, and 16 KiB.
+    #[inline]
     pub fn disk_bytes(&self) -> u64 {
         let start = self.start();
         self.end() - start

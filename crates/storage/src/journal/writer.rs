@@ -256,6 +256,7 @@ impl Shared {
             let oldest = self.segments.lock()[0].clone();
             self.folder.remove(&oldest.name)?;
             removed.extend(self.segments.lock().pop_front());
+            self.start.store(start, Release);
         }
         Ok(())
     }

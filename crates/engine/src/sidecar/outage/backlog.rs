@@ -1,38 +1,14 @@
-//! The writes that await replay: their journal, and an index of their keys.
-
-use std::collections::VecDeque;
-use std::sync::Arc;
+//! The writes that await replay: their journal, and how far replay has come.
 
 use foldhash::HashMap;
-use holdover_keyspace::{DATABASES, Millis};
+use holdover_keyspace::Millis;
 use holdover_storage::{DataFolder, Journal, Options, Position};
 
 use super::SidecarError;
 use super::node_file::NodeFile;
-use super::record::{Act, Change, Lane, Record, Writes, decode, encode};
+use super::pending::{Pending, PendingKeys};
+use super::record::{Act, Change, Lane, Record, Seen, Writes, decode, encode_to};
 use crate::Settings;
-
-/// The writes of one life of a key, and the deadline that the last of them left.
-struct Life {
-    sequences: std::ops::RangeInclusive<u64>,
-    deadline: Option<Millis>,
-}
-
-/// A key with writes that await replay.
-pub(super) struct Pending {
-    last_sequence: u64,
-    life_started: u64,
-    pub last_record: Position,
-    first_needed_record: Position,
-    pub deadline: Option<Millis>,
-    /// Only the lives whose deadline was changed.
-    lives: Vec<Life>,
-    pub is_whole: bool,
-    /// Its value is in the journal only.
-    pub is_shelved: bool,
-    /// One of its writes lost, so the value here is not the upstream's.
-    pub has_lost: bool,
-}
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Progress {
@@ -46,14 +22,22 @@ pub(in crate::sidecar) struct Backlog {
     has_run_before: bool,
     next_sequence: u64,
     last_identity: u64,
-    pending: [HashMap<Arc<[u8]>, Pending>; DATABASES],
-    /// The pending keys that are in memory, each with the time until which it stays there.
-    pub(super) resident: VecDeque<(usize, Arc<[u8]>, Millis)>,
+    pub keys: PendingKeys,
     lanes: HashMap<Lane, Progress>,
     writes: u64,
     /// Every write before this position has been applied.
     pub(super) replay_from: Position,
     pub(super) oldest_time: Millis,
+    /// The most that any [`Seen::Earlier`] lies behind its own record.
+    farthest_reach: u64,
+}
+
+/// For start-up, when it is not yet known whether the upstream is a cluster.
+fn is_applied(lanes: &HashMap<Lane, Progress>, db: u8, key: &[u8], sequence: u64) -> bool {
+    [false, true].into_iter().any(|is_cluster| {
+        let progress = lanes.get(&Lane::of(is_cluster, db.into(), key));
+        progress.is_some_and(|progress| sequence <= progress.applied)
+    })
 }
 
 impl Backlog {
@@ -81,12 +65,12 @@ impl Backlog {
                 .as_ref()
                 .map_or(1, |stored| stored.next_start_sequence),
             last_identity: 0,
-            pending: Default::default(),
-            resident: VecDeque::new(),
+            keys: PendingKeys::default(),
             lanes: HashMap::default(),
             writes: 0,
             replay_from: journal.start(),
             oldest_time: 0,
+            farthest_reach: 0,
             journal: journal.clone(),
         };
         progress
@@ -113,22 +97,16 @@ impl Backlog {
             for change in &writes.changes {
                 self.last_identity = change.before.identity;
                 self.index(&writes, entry.position, change, true);
-                let lanes = [false, true]
-                    .map(|is_cluster| Lane::of(is_cluster, change.db.into(), &change.key));
-                if lanes
-                    .iter()
-                    .any(|&lane| writes.sequence <= self.progress(lane).applied)
-                {
-                    self.writes -= 1;
-                    self.find_mut(change.db.into(), &change.key)
-                        .into_iter()
-                        .for_each(|pending| pending.last_sequence = 0);
-                }
+                self.writes -= u64::from(is_applied(
+                    &self.lanes,
+                    change.db,
+                    &change.key,
+                    writes.sequence,
+                ));
             }
         }
-        self.pending
-            .iter_mut()
-            .for_each(|keys| keys.retain(|_, pending| pending.last_sequence != 0));
+        self.keys
+            .retain(|pending, last| !is_applied(&self.lanes, pending.db, &pending.key, last));
         Ok(())
     }
 
@@ -169,15 +147,7 @@ impl Backlog {
 
     #[inline]
     pub fn is_pending(&self, db: usize, key: &[u8]) -> bool {
-        self.writes > 0 && self.pending[db].contains_key(key)
-    }
-
-    pub(super) fn find(&self, db: usize, key: &[u8]) -> Option<&Pending> {
-        self.pending[db].get(key)
-    }
-
-    pub(super) fn find_mut(&mut self, db: usize, key: &[u8]) -> Option<&mut Pending> {
-        self.pending[db].get_mut(key)
+        self.writes > 0 && self.keys.find(db, key).is_some()
     }
 
     /// Where the next record will lie.
@@ -201,7 +171,7 @@ impl Backlog {
             changes,
         });
         self.next_sequence += 1;
-        let position = self.journal.append_unchecked(&[&encode(&record)]);
+        let position = self.journal.append_with(|bytes| encode_to(bytes, &record));
         if let Record::Writes(writes) = &record {
             writes
                 .changes
@@ -211,61 +181,26 @@ impl Backlog {
     }
 
     fn index(&mut self, writes: &Writes, position: Position, change: &Change, is_shelved: bool) {
-        let (db, sequence) = (usize::from(change.db) % DATABASES, writes.sequence);
         if self.writes == 0 {
             (self.replay_from, self.oldest_time) = (position, writes.time);
         }
         self.writes += 1;
-        // It says nothing of what the key is now.
-        if matches!(change.act, Act::Withdraw) {
-            return;
+        if let Seen::Earlier { record, .. } = change.before.seen {
+            self.farthest_reach = self.farthest_reach.max(position.saturating_sub(record));
         }
-        let pending = self.pending[db]
-            .entry(change.key[..].into())
-            .or_insert_with_key(|key| {
-                if !is_shelved {
-                    self.resident.push_back((db, key.clone(), 0));
-                }
-                Pending {
-                    last_sequence: sequence,
-                    life_started: sequence,
-                    last_record: position,
-                    first_needed_record: position,
-                    deadline: None,
-                    lives: Vec::new(),
-                    is_whole: false,
-                    is_shelved,
-                    has_lost: false,
-                }
-            });
-        (pending.last_sequence, pending.last_record) = (sequence, position);
-        (pending.deadline, pending.is_whole) = (change.deadline, change.is_whole);
-        if change.builds_on.is_none() {
-            pending.first_needed_record = position;
-        }
-        if change.starts_life {
-            pending.life_started = sequence;
-        }
-        if matches!(change.act, Act::Deadline) {
-            pending
-                .lives
-                .pop_if(|life| *life.sequences.start() == pending.life_started);
-            pending.lives.push(Life {
-                sequences: pending.life_started..=sequence,
-                deadline: change.deadline,
-            });
+        // That says nothing of what the key is now.
+        if !matches!(change.act, Act::Withdraw) {
+            self.keys.note(writes, position, change, is_shelved);
         }
     }
 
     /// The deadline that a change is replayed with: the last one that its life was given. A key that
     /// was set for a second and then made to last is thus not dropped as expired.
     pub(super) fn final_deadline(&self, sequence: u64, change: &Change) -> Option<Millis> {
-        let lives = self
-            .find(change.db.into(), &change.key)
-            .map_or(&[][..], |pending| &pending.lives);
-        let life = lives.get(lives.partition_point(|life| *life.sequences.end() < sequence));
-        life.filter(|life| life.sequences.contains(&sequence))
-            .map_or(change.deadline, |life| life.deadline)
+        let pending = self.keys.find(change.db.into(), &change.key);
+        pending
+            .and_then(|pending| pending.final_deadline(sequence))
+            .unwrap_or(change.deadline)
     }
 
     pub(super) fn progress(&self, lane: Lane) -> Progress {
@@ -297,39 +232,29 @@ impl Backlog {
     /// Replay goes on if the disk is full, since only replay can free it; the marker upstream still
     /// prevents repeats.
     fn write_note(&self, note: &Record) {
-        self.journal.append_unchecked(&[&encode(note)]);
+        self.journal.append_with(|bytes| encode_to(bytes, note));
         if let Err(error) = self.journal.commit() {
             tracing::debug!("the progress of replay is not on disk yet: {error}");
         }
     }
 
     /// Books an applied change. Returns the key's entry if nothing of it is pending any more.
-    pub(super) fn settle(&mut self, sequence: u64, change: &Change) -> Option<Pending> {
+    pub(super) fn settle(&mut self, sequence: u64, change: &Change) -> Option<Box<Pending>> {
         self.writes -= 1;
-        let keys = &mut self.pending[usize::from(change.db)];
-        let (key, pending) = keys.remove_entry(&change.key[..])?;
-        if pending.last_sequence == sequence {
-            return Some(pending);
-        }
-        keys.insert(key, pending);
-        None
+        self.keys.settle(change.db.into(), &change.key, sequence)
     }
 
     /// Removes the segments that neither replay nor a value on disk needs.
     pub fn free_disk(&mut self) {
         let result = if self.writes == 0 {
-            (self.pending, self.resident, self.lanes) = Default::default();
+            (self.keys, self.lanes, self.farthest_reach) = Default::default();
             self.journal
                 .roll()
                 .and_then(|()| self.journal.discard_before(self.journal.end()))
         } else {
-            let needed = self
-                .pending
-                .iter()
-                .flat_map(HashMap::values)
-                .map(|pending| pending.first_needed_record);
-            self.journal
-                .discard_before(needed.fold(self.replay_from, Position::min))
+            let compared = self.replay_from.saturating_sub(self.farthest_reach);
+            let needed = self.keys.first_needed_record().unwrap_or(compared);
+            self.journal.discard_before(needed.min(compared))
         };
         if let Err(error) = result {
             tracing::warn!("replayed writes could not be removed from the disk: {error}");

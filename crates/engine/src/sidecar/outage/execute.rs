@@ -1,27 +1,44 @@
 //! Running a job on what this node holds.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
 use holdover_commands::{
     Block, Call, Class, Command, Context, Effects, Error, Event, EventClass, Host, Scripts, args,
 };
 use holdover_keyspace::{Stripes, View};
 use holdover_resp::Reply;
+use smallvec::SmallVec;
 
 use super::judge::Refusal;
-use super::recorder::Recorder;
+use super::recorder::{Changed, Outset, Recorder};
 use crate::catalog::Action;
+use crate::clients::Client;
 use crate::host::EngineHost;
 use crate::operator::readiness::Verdict;
 use crate::sidecar::job::{Job, JobKind, Step};
 use crate::sidecar::state::Turn;
 
+/// What running a job here needs to know of it, besides its steps.
+pub(in crate::sidecar) struct Origin<'a> {
+    pub kind: JobKind,
+    pub client: &'a Client,
+    /// The length of its requests.
+    pub bytes: usize,
+    /// The buffer that they lie in, if a key may keep it.
+    pub buffer: Option<&'a Arc<Vec<u8>>>,
+    pub tracks_reads: bool,
+    pub was_in_flight: bool,
+}
+
 /// Stands between commands and the engine's host, to see what they change.
 struct Execution<'t, 'e> {
     turn: &'t mut Turn<'e>,
     host: EngineHost<'t>,
-    job: &'t Job,
+    job: &'t Origin<'t>,
     recorder: Recorder,
     /// The keys that the present command has changed.
-    changed: Vec<Box<[u8]>>,
+    changed: Changed,
     /// Why the running script may not write.
     write_ban: Option<Refusal>,
     /// A script tried what it may not, and that is its answer even if it caught the error.
@@ -34,59 +51,80 @@ impl Turn<'_> {
     pub(in crate::sidecar) fn run_here(&mut self, job: &Job, steps: &[Step]) -> Option<Block> {
         let mut reply = Reply::new(job.reply_to.protocol());
         reply.set_ceiling(self.engine.reply_ceiling());
-        let write_ban = self
-            .admit(job, steps)
-            .map_err(|error| self.answer_error(&job.reply_to, error))
-            .ok()?;
-        let disk_reads = self.state.counts.disk_reads;
-        let (is_guess, block) = self.execute(job, steps, write_ban, &mut reply);
+        let origin = Origin {
+            kind: job.kind,
+            client: job.reply_to.client(),
+            bytes: job.requests.len(),
+            buffer: job.requests.buffer(),
+            tracks_reads: job.tracks_reads,
+            was_in_flight: job.was_in_flight,
+        };
+        let (is_guess, block) = self.run_into(&origin, steps, &mut reply);
         if reply.has_overflowed() {
-            job.reply_to.client().kill_as_slow();
-        }
-        if !is_guess && self.state.counts.disk_reads == disk_reads {
-            let reads = steps
-                .iter()
-                .filter(|step| matches!(step.class(), Some(Class::Read)));
-            self.sidecar
-                .memory_hits
-                .fetch_add(reads.count() as u64, std::sync::atomic::Ordering::Relaxed);
+            origin.client.kill_as_slow();
         }
         self.answer_guessing(&job.reply_to, is_guess, |out| out.raw(reply.as_bytes()));
-        self.shelve_pending();
         block
     }
 
-    /// Returns whether the answer took a key that is not held for missing.
+    /// As [`run_here`](Self::run_here), with the answer added to `reply`. Also returns whether that
+    /// took a key that is not held for missing.
+    pub(in crate::sidecar) fn run_into(
+        &mut self,
+        job: &Origin,
+        steps: &[Step],
+        reply: &mut Reply,
+    ) -> (bool, Option<Block>) {
+        let write_ban = match self.admit(job, steps) {
+            Ok(write_ban) => write_ban,
+            Err(error) => {
+                error.write("", reply);
+                return (false, None);
+            }
+        };
+        let disk_reads = self.state.counts.disk_reads;
+        let (is_guess, block) = self.execute(job, steps, write_ban, reply);
+        let is_read = |step: &&Step| matches!(step.class(), Some(Class::Read));
+        let reads = steps.iter().filter(is_read).count();
+        if reads > 0 && !is_guess && self.state.counts.disk_reads == disk_reads {
+            self.sidecar.memory_hits.fetch_add(reads as u64, Relaxed);
+        }
+        self.shelve_pending();
+        (is_guess, block)
+    }
+
     fn execute(
         &mut self,
-        job: &Job,
+        job: &Origin,
         steps: &[Step],
         write_ban: Option<Refusal>,
         reply: &mut Reply,
     ) -> (bool, Option<Block>) {
         let engine = self.engine;
-        engine.make_room(job.requests.len());
+        engine.make_room(job.bytes);
         let stripes = steps
             .iter()
             .filter_map(|step| Some(step.data()?.0.stripes(&engine.keyspace, &step.args)));
         let mut view = engine
             .keyspace
-            .lock(stripes.fold(Stripes::NONE, Stripes::union), job.db);
-        job.requests.offer_to(&mut view);
+            .lock(stripes.fold(Stripes::NONE, Stripes::union), 0);
+        if let Some(buffer) = job.buffer {
+            view.offer(buffer.clone());
+        }
         let mut effects = Effects::default();
-        let host = EngineHost::new(engine, Some(job.reply_to.client()), &mut effects);
+        let host = EngineHost::new(engine, Some(job.client), &mut effects);
         effects.set_wants_intents(true);
         let mut execution = Execution {
             turn: self,
             host,
             job,
             recorder: Recorder::default(),
-            changed: Vec::new(),
+            changed: Changed::new(),
             write_ban,
             script_refusal: None,
             block: None,
         };
-        if job.is_transaction() {
+        if job.kind.is_transaction() {
             reply.array(steps.len());
         }
         for step in steps {
@@ -95,21 +133,18 @@ impl Turn<'_> {
                 error.write(step.name(), reply);
             }
         }
-        let Execution {
-            turn,
-            mut host,
-            recorder,
-            block,
-            ..
-        } = execution;
-        let is_guess = recorder.has_guessed;
-        if recorder.finish(turn, &mut view, job.was_in_flight) {
-            turn.state
+        let (state, is_guess) = (&mut *execution.turn.state, execution.recorder.has_guessed);
+        if execution
+            .recorder
+            .finish(state, &mut view, job.was_in_flight)
+            && !state.awaiting_writes.is_empty()
+        {
+            state
                 .to_wake
-                .extend(std::mem::take(&mut turn.state.awaiting_writes).into_values());
+                .extend(std::mem::take(&mut state.awaiting_writes).into_values());
         }
-        host.finish(&mut view, &mut effects);
-        (is_guess, block)
+        execution.host.finish(&mut view, &mut effects);
+        (is_guess, execution.block)
     }
 }
 
@@ -155,14 +190,15 @@ impl Execution<'_, '_> {
         command: &Command,
         step: &Step,
     ) -> Result<(), Error> {
-        let before = match self.recorder.look_before(self.turn, view, step) {
-            Ok(before) => before,
-            Err(cause) => {
-                return Err(self
-                    .turn
-                    .refusal(Refusal::Disk(cause.to_string()), command.name));
-            }
-        };
+        let mut outset = Outset::of(step, view);
+        if let Err(cause) = self
+            .recorder
+            .look_before(self.turn, view, step, &mut outset)
+        {
+            return Err(self
+                .turn
+                .refusal(Refusal::Disk(cause.to_string()), command.name));
+        }
         self.changed.clear();
         effects.clear();
         let may_block = self.job.kind == JobKind::Blocking;
@@ -179,18 +215,14 @@ impl Execution<'_, '_> {
                 self.turn,
                 view,
                 step,
-                before,
-                &self.changed,
+                &mut outset,
+                &mut self.changed,
                 effects.intents(),
             );
         }
         if self.job.tracks_reads && !command.flags.writes {
-            step.keys().for_each(|key| {
-                self.turn
-                    .engine
-                    .tracking
-                    .remember(self.job.reply_to.client(), key)
-            });
+            step.keys()
+                .for_each(|key| self.turn.engine.tracking.remember(self.job.client, key));
         }
         Ok(())
     }
@@ -233,7 +265,7 @@ impl Host for Execution<'_, '_> {
             EventClass::Expired | EventClass::Evicted | EventClass::New
         ) && event.name != "hexpired"
         {
-            self.changed.push(key.into());
+            self.changed.push(SmallVec::from_slice(key));
         }
         self.host.changed(db, key, event);
     }
@@ -266,7 +298,7 @@ impl Host for Execution<'_, '_> {
         }
     }
 
-    fn scripts(&self) -> &std::sync::Arc<Scripts> {
+    fn scripts(&self) -> &Arc<Scripts> {
         self.host.scripts()
     }
 }

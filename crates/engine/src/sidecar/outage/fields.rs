@@ -7,7 +7,7 @@
 
 use holdover_commands::Effects;
 use holdover_keyspace::value::Hash;
-use holdover_keyspace::{Item, Millis};
+use holdover_keyspace::{Item, Millis, View};
 use holdover_resp::parse_integer;
 
 use crate::sidecar::job::Step;
@@ -52,17 +52,17 @@ pub(super) fn may_vanish(item: Item) -> bool {
         .is_some_and(|hash| hash.len() <= 128 && hash.iter().all(|field| field.deadline.is_some()))
 }
 
-/// Puts an edit's `commands` between the two for each field. `after` is the key as the edit left it.
+/// Puts an edit's `commands` between the two for each field. The edit has just run on `view`.
 pub(super) fn surround(
     commands: Vec<u8>,
     fields: &[ExpiringField],
-    db: usize,
+    view: &mut View,
     key: &[u8],
-    after: Option<Item>,
 ) -> Vec<u8> {
     if fields.is_empty() {
         return commands;
     }
+    let (db, after) = (view.db(), view.peek(key));
     let (mut leading, mut trailing) = (Vec::new(), Vec::new());
     for field in fields {
         let old = field.deadline.to_string();

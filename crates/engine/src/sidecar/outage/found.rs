@@ -1,14 +1,21 @@
 //! What this node knows of a key before a command runs on it here, which is what replay will judge by.
 
-use holdover_keyspace::{Kind, Millis, OWN, View};
+use holdover_keyspace::{Content, Kind, Millis, OWN, View};
+use holdover_storage::Position;
 
 use super::SidecarError;
 use super::fields::{self, ExpiringField};
+use super::pending::Latest;
 use super::record::{Before, Change, Image, Seen};
 use crate::sidecar::copies::{Epoch, note};
 use crate::sidecar::handling::Leaves;
 use crate::sidecar::job::Step;
 use crate::sidecar::state::Turn;
+
+/// The digest of a shorter text takes less time than replay would need to read it back.
+const LEAST_RECALLED_BYTES: usize = 256;
+/// A record that replay passed this much earlier is likely still in the page cache.
+const FARTHEST_RECALLED_BYTES: u64 = 256 << 20;
 
 /// What this node knows of a key.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +29,12 @@ pub(super) enum Known {
     Nothing,
 }
 
+impl Known {
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Value | Self::Absence)
+    }
+}
+
 /// A key as a command finds it.
 pub(super) struct Found {
     pub known: Known,
@@ -29,6 +42,33 @@ pub(super) struct Found {
     /// A deadline that this node gave the key without holding it.
     pub blind_deadline: Option<Millis>,
     pub expiring_fields: Vec<ExpiringField>,
+    /// The record with the key's latest pending write.
+    pub earlier: Option<Position>,
+    /// It is a copy, and must be marked as this node's own if it changes.
+    pub is_copy: bool,
+    pub has_placeholder: bool,
+}
+
+/// What stands for a value that is about to be replaced.
+fn seen_of(content: Content, latest: Option<Latest>, next_record: Position) -> Seen<'static> {
+    match (content, latest) {
+        (
+            Content::Text(text),
+            Some(Latest {
+                record,
+                is_lone_text: true,
+                ..
+            }),
+        ) if text.len() >= LEAST_RECALLED_BYTES
+            && next_record - record <= FARTHEST_RECALLED_BYTES =>
+        {
+            Seen::Earlier {
+                record,
+                length: text.len() as u32,
+            }
+        }
+        _ => Seen::of(content),
+    }
 }
 
 impl Found {
@@ -41,41 +81,47 @@ impl Found {
         leaves: Option<Leaves>,
         own: Option<&Change>,
     ) -> Result<Self, SidecarError> {
-        turn.unshelve(view, key)?;
         let (db, now) = (view.db(), view.now());
-        let own = own.map(|change| (change.is_whole, change.deadline));
-        let own = own.or_else(|| {
-            turn.state
-                .backlog
-                .find(db, key)
-                .map(|pending| (pending.is_whole, pending.deadline))
-        });
+        let next_record = turn.state.backlog.next_position();
+        let own = match own {
+            Some(change) => Some(Latest {
+                record: next_record,
+                deadline: change.deadline,
+                is_whole: change.is_whole,
+                is_lone_text: false,
+            }),
+            None => turn.take_up(view, key)?,
+        };
+        let mut held = view.inspect(key);
         if own.is_none()
-            && view
-                .holding(key)
-                .is_some_and(|holding| turn.is_too_stale(Epoch::of_mark(holding.mark)))
+            && held.is_some_and(|(holding, _)| turn.is_too_stale(Epoch::of_mark(holding.mark)))
         {
+            held = None;
             view.forget(key);
         }
-        let holding = view.holding(key);
-        let known = match (own, holding.map(|holding| holding.note)) {
-            (Some((false, _)), Some(None)) => Known::Part,
+        let (holding, item) = (held.map(|held| held.0), held.and_then(|held| held.1));
+        let known = match (
+            own.map(|own| own.is_whole),
+            holding.map(|holding| holding.note),
+        ) {
+            (Some(false), Some(None)) => Known::Part,
             (_, Some(None)) => Known::Value,
-            (Some((true, _)), _) | (None, Some(Some(note::ABSENT))) => Known::Absence,
+            (Some(true), _) | (None, Some(Some(note::ABSENT))) => Known::Absence,
             (_, Some(Some(note::GUESSED))) => Known::Guess,
             (None, _) if turn.mirror_covers(db, key) => Known::Absence,
             _ => Known::Nothing,
         };
         let copy_mark = holding
             .map(|holding| holding.mark)
-            .filter(|&mark| mark != OWN && own.is_none());
-        let epoch = copy_mark.map_or(
-            turn.state.shards[turn.sidecar.gates.shard_of(key)].epoch,
+            .filter(|&mark| mark != OWN);
+        let epoch = copy_mark.filter(|_| own.is_none()).map_or_else(
+            || turn.state.shards[turn.sidecar.gates.shard_of(key)].epoch,
             Epoch::of_mark,
         );
-        let item = view.peek(key);
         let seen = match (known, item, leaves) {
-            (Known::Value, Some(item), Some(Leaves::Outcome)) => Seen::of(item.content()),
+            (Known::Value, Some(item), Some(Leaves::Outcome)) => {
+                seen_of(item.content(), own, next_record)
+            }
             (Known::Value, Some(item), Some(_))
                 if matches!(item.kind(), Kind::String | Kind::Hash)
                     && !fields::may_vanish(item) =>
@@ -94,11 +140,11 @@ impl Found {
             identity: turn.state.epochs.identity(epoch),
             base: item
                 .filter(|_| needs_base)
-                .map(|item| Image::of(item.content())),
+                .map(|item| Image::of(item.content()).into_owned()),
         };
         let blind_deadline = own
-            .filter(|(is_whole, _)| !is_whole && item.is_none())
-            .and_then(|(_, deadline)| deadline)
+            .filter(|own| !own.is_whole && item.is_none())
+            .and_then(|own| own.deadline)
             .filter(|&deadline| deadline >= now);
         let expiring_fields = fields::named_by(step, item.filter(|_| leaves == Some(Leaves::Edit)));
         Ok(Self {
@@ -106,6 +152,9 @@ impl Found {
             before,
             blind_deadline,
             expiring_fields,
+            earlier: own.map(|own| own.record),
+            is_copy: item.is_some() && copy_mark.is_some(),
+            has_placeholder: item.is_none() && holding.is_some(),
         })
     }
 }

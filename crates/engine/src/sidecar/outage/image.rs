@@ -11,11 +11,18 @@ const MOST_ARGUMENTS: usize = 1_000;
 
 pub(super) type Words = Vec<Vec<u8>>;
 
-impl Image<'_> {
-    pub fn of(content: Content) -> Image<'static> {
+impl<'a> Image<'a> {
+    pub fn of(content: Content<'a>) -> Self {
         match content {
-            Content::Text(text) => Image::Text(text.to_vec().into()),
-            Content::Value(_) => Image::Dump(holdover_rdb::dump(content).into()),
+            Content::Text(text) => Self::Text(text.into()),
+            Content::Value(_) => Self::Dump(holdover_rdb::dump(content).into()),
+        }
+    }
+
+    pub fn into_owned(self) -> Image<'static> {
+        match self {
+            Self::Text(text) => Image::Text(text.into_owned().into()),
+            Self::Dump(payload) => Image::Dump(payload.into_owned().into()),
         }
     }
 

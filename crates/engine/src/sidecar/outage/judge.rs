@@ -3,9 +3,10 @@
 use holdover_commands::{Class, Error, args};
 use holdover_keyspace::Millis;
 
+use super::execute::Origin;
 use crate::operator::readiness::Verdict;
 use crate::sidecar::copies::{Epoch, is_knowledge};
-use crate::sidecar::job::{Job, Step};
+use crate::sidecar::job::Step;
 use crate::sidecar::state::Turn;
 
 const LOG_PERIOD: Millis = 1_000;
@@ -56,7 +57,7 @@ impl Turn<'_> {
     }
 
     /// Refuses the job, or says why its script may only read.
-    pub(super) fn admit(&mut self, job: &Job, steps: &[Step]) -> Result<Option<Refusal>, Error> {
+    pub(super) fn admit(&mut self, job: &Origin, steps: &[Step]) -> Result<Option<Refusal>, Error> {
         let (verdict, index) = self.judge(steps);
         let Some(step) = steps.get(index) else {
             return Ok(None);
@@ -66,14 +67,14 @@ impl Turn<'_> {
         }
         let writes = steps.iter().any(Step::changes_data);
         let refusal = match verdict {
-            Verdict::Answered if writes => self.check_journal(job.requests.len()).err(),
+            Verdict::Answered if writes => self.check_journal(job.bytes).err(),
             Verdict::Answered => None,
             refused => Some(Refusal::Class(refused)),
         };
         match refusal {
             // Whether a script writes shows only when it runs.
             Some(refusal)
-                if step.is_script() && !job.is_transaction() && verdict != Verdict::Strict =>
+                if step.is_script() && !job.kind.is_transaction() && verdict != Verdict::Strict =>
             {
                 Ok(Some(refusal))
             }
@@ -151,8 +152,8 @@ impl Turn<'_> {
 
     /// Whether fallback could tell a key's value or absence. The caller holds no stripe.
     pub(in crate::sidecar) fn knows(&self, db: usize, key: &[u8]) -> bool {
-        if let Some(pending) = self.state.backlog.find(db, key) {
-            return pending.is_whole;
+        if let Some(pending) = self.state.backlog.keys.find(db, key) {
+            return pending.latest.is_whole;
         }
         let mark = self
             .lock_key(db, key)

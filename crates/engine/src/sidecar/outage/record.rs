@@ -22,10 +22,15 @@ pub enum FormatError {
     Malformed(#[from] postcard::Error),
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(256);
+pub(super) fn encode_to(bytes: &mut Vec<u8>, value: &impl Serialize) {
     bytes.push(VERSION);
-    postcard::to_extend(value, bytes).expect("a vector takes any length")
+    postcard::to_io(value, bytes).expect("a vector takes any length");
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode_to(&mut bytes, value);
+    bytes
 }
 
 pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, FormatError> {
@@ -161,6 +166,12 @@ pub(super) enum Seen<'a> {
     WholeRecord,
     /// Another collection, which is being edited.
     Collection,
+    /// A long text that this node had set, with the only change of the record at this position.
+    /// Replay takes the digest, so that a client need not wait for it.
+    Earlier {
+        record: Position,
+        length: u32,
+    },
 }
 
 /// A whole value.

@@ -1,12 +1,11 @@
 //! Turning what commands do here into changes that replay can judge and apply.
 
-use std::collections::hash_map::Entry;
-
 use foldhash::HashMap;
 use holdover_commands::args::Timing;
 use holdover_commands::{Class, Effects};
-use holdover_keyspace::{Millis, OWN, View};
+use holdover_keyspace::{Item, Millis, OWN, View};
 use holdover_resp::parse_integer;
+use smallvec::SmallVec;
 
 use super::SidecarError;
 use super::fields;
@@ -15,20 +14,29 @@ use super::record::{Act, Before, Change, Image, Seen};
 use crate::sidecar::copies::note;
 use crate::sidecar::handling::Leaves;
 use crate::sidecar::job::Step;
-use crate::sidecar::state::Turn;
+use crate::sidecar::state::{State, Turn};
 
-struct Touched {
-    /// Its latest change in this job.
-    change: usize,
-    /// That change replaced the key, so what the job does to it afterwards is folded in.
-    is_replaced: bool,
+/// The keys that a command has changed here.
+pub(super) type Changed = SmallVec<[SmallVec<[u8; 64]>; 1]>;
+
+/// A step that is about to run, and how it finds each of its keys.
+pub(super) struct Outset<'a> {
+    /// What it leaves for replay, unless it only reads.
+    leaves: Option<Leaves>,
+    /// It is for the upstream even where it changes nothing here.
+    is_plain: bool,
+    /// Its reply tells a client whether a key is missing.
+    may_guess: bool,
+    keys: SmallVec<[(&'a [u8], Found); 1]>,
 }
 
 /// Collects the changes of one job.
 #[derive(Default)]
 pub(super) struct Recorder {
+    /// One that replaces its key stands as a delete until the job ends, and later ones are folded into it.
     changes: Vec<Change<'static>>,
-    touched: HashMap<(usize, Box<[u8]>), Touched>,
+    /// Each key's latest among all changes but the last. Most jobs make only one.
+    places: Option<HashMap<(u8, Vec<u8>), usize>>,
     /// A read took a key that is not held for missing.
     pub has_guessed: bool,
 }
@@ -50,55 +58,80 @@ fn asked_deadline(step: &Step, now: Millis) -> Option<Option<Millis>> {
         .map(Some)
 }
 
-/// What a step leaves for replay, unless it only reads. A deadline that has passed is a delete.
-fn leaves_of(step: &Step, view: &View) -> Option<Leaves> {
-    let (_, handling) = step.data().filter(|_| step.changes_data())?;
-    let deletes = || {
-        asked_deadline(step, view.now())
-            .flatten()
-            .is_some_and(|deadline| view.has_passed(deadline))
-    };
-    Some(if handling.leaves == Leaves::Deadline && deletes() {
-        Leaves::Outcome
-    } else {
-        handling.leaves
-    })
+impl Outset<'_> {
+    pub fn of(step: &Step, view: &View) -> Self {
+        let class = step.class();
+        let deletes = || {
+            asked_deadline(step, view.now())
+                .flatten()
+                .is_some_and(|deadline| view.has_passed(deadline))
+        };
+        let leaves = match step.data().map(|(_, handling)| handling.leaves) {
+            _ if !step.writes() || matches!(class, Some(Class::Read)) => None,
+            Some(Leaves::Deadline) if deletes() => Some(Leaves::Outcome),
+            leaves => leaves,
+        };
+        let name = step.name();
+        let decides_by_absence = matches!(class, Some(Class::Decision))
+            && !name.ends_with("store")
+            && !matches!(name, "rename" | "bitop" | "sort");
+        Self {
+            leaves,
+            is_plain: matches!(class, Some(Class::Write)),
+            may_guess: leaves.is_none() || name == "getex" || decides_by_absence,
+            keys: SmallVec::new(),
+        }
+    }
 }
 
-/// Whether a decision's reply rests on the key being missing.
-fn answers_missing(step: &Step) -> bool {
-    matches!(step.class(), Some(Class::Decision))
-        && !step.name().ends_with("store")
-        && !matches!(step.name(), "rename" | "bitop" | "sort")
+/// An edit's commands for one key: what it intends, or else the step itself if `is_for_upstream`.
+fn edit_of(step: &Step, key: &[u8], intents: &[u8], is_for_upstream: bool) -> Vec<u8> {
+    let mut commands = Vec::with_capacity(128);
+    if intents.is_empty() && is_for_upstream {
+        Effects::encode(&mut commands, step.db, &step.args);
+    }
+    for intent in Effects::decode(intents).flatten() {
+        if intent.args.get(1) == Some(&key) {
+            Effects::encode(&mut commands, step.db, &intent.args);
+        }
+    }
+    commands
+}
+
+/// What a key holds now, if the change replaced it.
+fn outcome_of<'v>(view: &'v mut View, change: &Change) -> Option<Item<'v>> {
+    view.select(change.db.into());
+    matches!(change.act, Act::Delete).then(|| view.peek(&change.key))?
 }
 
 impl Recorder {
+    /// Where a key's latest change is.
+    fn place_of(&self, db: usize, key: &[u8]) -> Option<usize> {
+        let last = self.changes.last()?;
+        if usize::from(last.db) == db && *last.key == *key {
+            return Some(self.changes.len() - 1);
+        }
+        self.places.as_ref()?.get(&(db as u8, key.into())).copied()
+    }
+
     fn last_change(&self, db: usize, key: &[u8]) -> Option<&Change<'static>> {
-        (!self.touched.is_empty())
-            .then(|| self.touched.get(&(db, key.into())))?
-            .map(|touched| &self.changes[touched.change])
+        self.place_of(db, key).map(|place| &self.changes[place])
     }
 
     /// Brings a step's keys into the view, and notes how it finds them.
-    pub fn look_before(
+    pub fn look_before<'a>(
         &self,
         turn: &mut Turn,
         view: &mut View,
-        step: &Step,
-    ) -> Result<Vec<Found>, SidecarError> {
-        let leaves = leaves_of(step, view);
-        step.keys()
-            .map(|key| {
-                Found::of(
-                    turn,
-                    view,
-                    step,
-                    key,
-                    leaves,
-                    self.last_change(step.db, key),
-                )
-            })
-            .collect()
+        step: &Step<'a>,
+        outset: &mut Outset<'a>,
+    ) -> Result<(), SidecarError> {
+        for key in step.keys() {
+            let own = self.last_change(step.db, key);
+            let found = Found::of(turn, view, step, key, outset.leaves, own)?;
+            outset.keys.push((key, found));
+        }
+        Ok(())
     }
 
     /// Notes what a step did. `changed` has the keys that it changed here, `intents` what it intends.
@@ -107,38 +140,34 @@ impl Recorder {
         turn: &mut Turn,
         view: &mut View,
         step: &Step,
-        found: Vec<Found>,
-        changed: &[Box<[u8]>],
+        outset: &mut Outset,
+        changed: &mut Changed,
         intents: &[u8],
     ) {
-        let leaves = leaves_of(step, view);
-        // A plain write is for the upstream even where it changed nothing here.
-        let is_plain = matches!(step.class(), Some(Class::Write));
-        let changed: foldhash::HashSet<&[u8]> = changed.iter().map(|key| &**key).collect();
-        let mut done = foldhash::HashSet::default();
-        for (key, mut found) in step.keys().zip(found).filter(|(key, _)| done.insert(*key)) {
-            let is_for_upstream = is_plain || changed.contains(key);
-            if leaves.is_none() || step.name() == "getex" || answers_missing(step) {
-                self.note_guess(turn, view, key, &mut found);
+        changed.sort_unstable();
+        let first_place = self.changes.len();
+        for (key, found) in &mut outset.keys {
+            let key = *key;
+            let is_named_again = self.place_of(step.db, key) >= Some(first_place);
+            if is_named_again {
+                continue;
             }
-            match leaves {
-                Some(Leaves::Outcome) if is_for_upstream => self.push(turn, view, key, found, None),
+            let is_for_upstream =
+                outset.is_plain || changed.binary_search_by(|other| other[..].cmp(key)).is_ok();
+            if outset.may_guess {
+                self.note_guess(turn, view, key, found);
+            }
+            match outset.leaves {
+                Some(Leaves::Outcome) if is_for_upstream => {
+                    self.push(view, key, found, Act::Delete, None);
+                }
                 Some(Leaves::Deadline) if is_for_upstream && found.known != Known::Absence => {
                     if let Some(deadline) = asked_deadline(step, view.now()) {
-                        self.push(turn, view, key, found, Some((Act::Deadline, deadline)));
+                        self.push(view, key, found, Act::Deadline, deadline);
                     }
                 }
                 Some(Leaves::Edit) => {
-                    let mut commands = Vec::new();
-                    for intent in Effects::decode(intents)
-                        .flatten()
-                        .filter(|intent| intent.args.get(1) == Some(&key))
-                    {
-                        Effects::encode(&mut commands, step.db, &intent.args);
-                    }
-                    if intents.is_empty() && is_for_upstream {
-                        Effects::encode(&mut commands, step.db, &step.args);
-                    }
+                    let commands = edit_of(step, key, intents, is_for_upstream);
                     if !commands.is_empty() {
                         self.push_edit(turn, view, step, key, found, commands);
                     }
@@ -154,6 +183,7 @@ impl Recorder {
         if found.known == Known::Nothing {
             found.before.seen = Seen::Guessed;
             if !view.contains(key) {
+                found.has_placeholder = true;
                 view.set_placeholder(
                     key,
                     note::GUESSED,
@@ -172,133 +202,98 @@ impl Recorder {
         view: &mut View,
         step: &Step,
         key: &[u8],
-        found: Found,
+        found: &mut Found,
         commands: Vec<u8>,
     ) {
-        let (old_deadline, identity) = (
-            found.blind_deadline.or(found.before.deadline),
-            found.before.identity,
-        );
+        let now = view.now();
+        let old_deadline = found.blind_deadline.or(found.before.deadline);
         if found.blind_deadline.is_some()
             && view.peek(key).is_some_and(|item| item.deadline().is_none())
         {
             view.set_deadline(key, found.blind_deadline);
         }
-        let commands = fields::surround(
-            commands,
-            &found.expiring_fields,
-            view.db(),
-            key,
-            view.peek(key),
-        );
         // Only `INCREX` both edits a key and moves its deadline, which may be into the past.
-        let if_gone = if step.name() == "increx" {
-            Some(view.now() - 1)
-        } else {
-            old_deadline
+        let new_deadline = match step.name() {
+            "increx" => view.peek(key).map_or(Some(now - 1), |item| item.deadline()),
+            _ => old_deadline,
         };
-        let new_deadline = view.peek(key).map_or(if_gone, |item| item.deadline());
-        self.push(
-            turn,
-            view,
-            key,
-            found,
-            Some((Act::Edit(commands.into()), old_deadline)),
-        );
+        let commands = fields::surround(commands, &found.expiring_fields, view, key);
+        self.push(view, key, found, Act::Edit(commands.into()), old_deadline);
         if new_deadline != old_deadline {
-            let before = Before {
-                seen: Seen::Collection,
-                deadline: old_deadline,
-                identity,
-                base: None,
-            };
-            let known = if self
-                .last_change(view.db(), key)
-                .is_some_and(|change| change.is_whole)
-            {
+            (found.before.seen, found.before.deadline) = (Seen::Collection, old_deadline);
+            found.earlier = Some(turn.state.backlog.next_position());
+            found.known = if found.known.is_whole() {
                 Known::Value
             } else {
                 Known::Part
             };
-            self.push(
-                turn,
-                view,
-                key,
-                Found {
-                    known,
-                    before,
-                    blind_deadline: None,
-                    expiring_fields: Vec::new(),
-                },
-                Some((Act::Deadline, new_deadline)),
-            );
+            self.push(view, key, found, Act::Deadline, new_deadline);
         }
     }
 
-    /// Adds a change. With no `edit` the key is replaced, by whatever it holds when the job ends.
+    /// Adds a change, which takes what was seen from `found`. With [`Act::Delete`] the key is replaced,
+    /// by whatever it holds when the job ends.
     fn push(
         &mut self,
-        turn: &Turn,
         view: &mut View,
         key: &[u8],
-        found: Found,
-        edit: Option<(Act<'static>, Option<Millis>)>,
+        found: &mut Found,
+        act: Act<'static>,
+        deadline: Option<Millis>,
     ) {
-        let (db, is_replaced) = (view.db(), edit.is_none());
-        let touched = Touched {
-            change: self.changes.len(),
-            is_replaced,
-        };
-        let earlier = match self.touched.entry((db, key.into())) {
-            Entry::Occupied(known) if known.get().is_replaced => return,
-            Entry::Occupied(mut known) => {
-                known.insert(touched);
-                Some(turn.state.backlog.next_position())
-            }
-            Entry::Vacant(place) => {
-                place.insert(touched);
-                turn.state
-                    .backlog
-                    .find(db, key)
-                    .map(|pending| pending.last_record)
-            }
-        };
+        let (db, is_replaced) = (view.db(), matches!(act, Act::Delete));
+        let is_whole = is_replaced || found.known.is_whole();
+        if found.is_copy {
+            view.set_mark(key, OWN);
+        } else if found.has_placeholder && is_whole && !view.contains(key) {
+            view.forget(key);
+        }
+        if self
+            .last_change(db, key)
+            .is_some_and(|earlier| matches!(earlier.act, Act::Delete))
+        {
+            return;
+        }
+        if let Some(last) = self.changes.last() {
+            let places = self.places.get_or_insert_default();
+            places.insert((last.db, last.key.to_vec()), self.changes.len() - 1);
+        }
         let had_value = matches!(found.known, Known::Value | Known::Part);
-        let (act, deadline) = edit.unwrap_or((Act::Delete, None));
         self.changes.push(Change {
             db: db as u8,
             key: key.to_vec().into(),
             act,
             deadline,
-            is_whole: is_replaced || matches!(found.known, Known::Value | Known::Absence),
-            builds_on: earlier.filter(|_| had_value && !is_replaced),
+            is_whole,
+            builds_on: found.earlier.filter(|_| had_value && !is_replaced),
             starts_life: is_replaced || !(had_value || found.blind_deadline.is_some()),
-            before: found.before,
+            before: Before {
+                seen: std::mem::replace(&mut found.before.seen, Seen::Nothing),
+                base: found.before.base.take(),
+                ..found.before
+            },
         });
     }
 
     /// Journals the job's changes as one record. False if it made none.
-    pub fn finish(mut self, turn: &mut Turn, view: &mut View, was_in_flight: bool) -> bool {
-        for ((db, key), touched) in &self.touched {
-            view.select(*db);
-            let change = &mut self.changes[touched.change];
-            match view.peek(key) {
-                Some(item) if touched.is_replaced => {
-                    (change.act, change.deadline) =
-                        (Act::Set(Image::of(item.content())), item.deadline())
-                }
-                Some(_) => {}
-                None if change.is_whole => drop(view.forget(key)),
-                None => continue,
+    pub fn finish(self, state: &mut State, view: &mut View, was_in_flight: bool) -> bool {
+        let (mut changes, now): (Vec<Change>, _) = (self.changes, view.now());
+        let Some((last, others)) = changes.split_last_mut() else {
+            return false;
+        };
+        for change in others {
+            if let Some(item) = outcome_of(view, change) {
+                let image = Image::of(item.content()).into_owned();
+                (change.act, change.deadline) = (Act::Set(image), item.deadline());
             }
-            view.set_mark(key, OWN);
         }
-        let has_changes = !self.changes.is_empty();
-        if has_changes {
-            turn.state
-                .backlog
-                .append(self.changes, view.now(), turn.state.cut_at, was_in_flight);
+        // A view lends one value at a time, and the last goes from there straight to the journal.
+        if let Some(item) = outcome_of(view, last) {
+            (last.act, last.deadline) = (Act::Set(Image::of(item.content())), item.deadline());
         }
-        has_changes
+        state
+            .backlog
+            .append(changes, now, state.cut_at, was_in_flight);
+        true
     }
 }

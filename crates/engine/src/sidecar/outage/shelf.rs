@@ -6,7 +6,8 @@ use holdover_resp::Reply;
 use holdover_storage::Position;
 
 use super::SidecarError;
-use super::record::{Act, Change, Record, decode};
+use super::pending::Latest;
+use super::record::{Act, Change, Record, Seen, decode};
 use crate::sidecar::state::Turn;
 
 /// A value that was read back stays for a second, and longer if it took many records, so that
@@ -36,35 +37,52 @@ impl Turn<'_> {
         let mut passed_over = 0;
         while passed_over < MOST_PASSED_OVER
             && self.engine.keyspace.is_over_limit()
-            && let Some((db, key, stays_until)) = self.state.backlog.resident.pop_front()
+            && let Some(resident) = self.state.backlog.keys.resident.pop_front()
         {
             // A mirror is listed from memory.
-            let is_mirrored = self.sidecar.policies.is_mirrored(&key) && self.is_mirror_ready();
-            if stays_until > self.now || is_mirrored {
-                self.state
-                    .backlog
-                    .resident
-                    .push_back((db, key, stays_until));
+            let keeps_mirror = self.sidecar.policies.has_mirror() && self.is_mirror_ready();
+            let keys = &mut self.state.backlog.keys;
+            let Some(pending) = keys.find_resident(resident) else {
+                continue;
+            };
+            if resident.stays_until > self.now
+                || (keeps_mirror && self.sidecar.policies.is_mirrored(&pending.key))
+            {
+                keys.resident.push_back(resident);
                 passed_over += 1;
-            } else if let Some(pending) = self.state.backlog.find_mut(db, &key) {
+            } else {
                 pending.is_shelved = true;
+                let (db, key) = (pending.db.into(), pending.key.clone());
                 self.lock_key(db, &key).forget(&key);
             }
         }
     }
 
-    /// Brings a key's value back into the view, if it is on the shelf.
-    pub(super) fn unshelve(&mut self, view: &mut View, key: &[u8]) -> Result<(), SidecarError> {
-        let db = view.db();
-        let Some(last) = self
-            .state
-            .backlog
-            .find(db, key)
-            .filter(|pending| pending.is_shelved)
-            .map(|pending| pending.last_record)
-        else {
-            return Ok(());
+    /// A key's latest pending write. If its value is on the shelf, that is brought into the view.
+    #[inline]
+    pub(super) fn take_up(
+        &mut self,
+        view: &mut View,
+        key: &[u8],
+    ) -> Result<Option<Latest>, SidecarError> {
+        let Some(pending) = self.state.backlog.keys.find(view.db(), key) else {
+            return Ok(None);
         };
+        let latest = pending.latest;
+        if pending.is_shelved {
+            self.unshelve(view, key, latest.record)?;
+        }
+        Ok(Some(latest))
+    }
+
+    #[cold]
+    fn unshelve(
+        &mut self,
+        view: &mut View,
+        key: &[u8],
+        last: Position,
+    ) -> Result<(), SidecarError> {
+        let db = view.db();
         let records = self.read_chain(db, key, last)?;
         // As at start-up, deadlines are judged only once all the records are applied.
         view.set_expiry(Expiry::Suspend);
@@ -74,18 +92,33 @@ impl Turn<'_> {
         });
         view.set_expiry(Expiry::Remove);
         applied?;
-        let backlog = &mut self.state.backlog;
-        backlog
-            .find_mut(db, key)
-            .into_iter()
-            .for_each(|pending| pending.is_shelved = false);
-        backlog.resident.push_back((
-            db,
-            key.into(),
-            self.now + LEAST_STAY + (records.len() / RECORDS_PER_MILLISECOND_OF_STAY) as Millis,
-        ));
+        let stay = LEAST_STAY + (records.len() / RECORDS_PER_MILLISECOND_OF_STAY) as Millis;
+        self.state.backlog.keys.move_in(db, key, self.now + stay);
         self.state.counts.disk_reads += 1;
         Ok(())
+    }
+
+    /// Replaces a [`Seen::Earlier`] by the digest that it stands for. If that record is lost, the
+    /// change is applied, and what it overwrites is recorded.
+    pub(super) fn recall_seen(&self, change: &mut Change) {
+        let Seen::Earlier {
+            record: position, ..
+        } = change.before.seen
+        else {
+            return;
+        };
+        let mut record = Vec::new();
+        let read = self.sidecar.journal.read_at(position, &mut record).ok();
+        let earlier = read.and_then(|()| {
+            changes_to(&record, change.db.into(), &change.key)
+                .ok()?
+                .next()
+        });
+        let seen = earlier.and_then(|earlier| match earlier.act {
+            Act::Set(image) => image.seen(),
+            _ => None,
+        });
+        change.before.seen = seen.unwrap_or(Seen::Nothing);
     }
 
     /// The records that make up a key's value, newest first.

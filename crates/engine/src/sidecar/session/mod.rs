@@ -4,6 +4,7 @@ mod blocking;
 mod canvass;
 mod gather;
 mod held;
+mod here;
 mod subscribe;
 mod transaction;
 mod window;
@@ -58,6 +59,7 @@ pub(crate) struct Relay {
     /// Reads answered from memory, not yet added to the node's count.
     memory_hits: u64,
     was_guess: bool,
+    has_written_here: bool,
 }
 
 impl Relay {
@@ -74,6 +76,7 @@ impl Relay {
             freshness: Freshness::default(),
             memory_hits: 0,
             was_guess: false,
+            has_written_here: false,
         }
     }
 
@@ -230,6 +233,9 @@ impl Session {
                 return self.await_change(turn);
             }
             turn.sample(&self.client, steps);
+            if matches!(route, Route::Here) && !was_busy {
+                return self.run_job_here(turn, kind, requests, steps);
+            }
             let job = self.accept_job(kind, requests, steps);
             match (route, self.watching(turn)) {
                 (Route::Upstream(shard), Some((id, watched))) if shard == watched => {

@@ -41,7 +41,7 @@ enum Code {
 /// The script's code for what the node had seen, and the digest that goes with it.
 fn encode_seen<'s>(seen: &'s Seen, now: Millis) -> (u8, &'s [u8]) {
     match seen {
-        Seen::Nothing => (0, b""),
+        Seen::Nothing | Seen::Earlier { .. } => (0, b""),
         Seen::Guessed => (1, b""),
         Seen::Absent => (2, b""),
         Seen::ShortText(text) => (3, text),

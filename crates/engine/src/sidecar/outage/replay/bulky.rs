@@ -46,6 +46,7 @@ fn image_weight(image: &Image) -> usize {
 fn compared_weight(change: &Change) -> usize {
     match (&change.act, &change.before.seen) {
         (Act::Set(_) | Act::Delete, Seen::Digest { weight, .. }) => *weight as usize,
+        (_, Seen::Earlier { length, .. }) => text_weight(*length as usize),
         _ => 0,
     }
 }

@@ -134,7 +134,12 @@ impl Turn<'_> {
         let deadline = self.state.backlog.final_deadline(writes.sequence, change);
         let clock_offset = self.state.shards[shard].clock_offset;
         let conflict = Conflict::of(change, deadline, outcome, self.now, clock_offset);
-        if let Some(pending) = self.state.backlog.find_mut(change.db.into(), &change.key) {
+        if let Some(pending) = self
+            .state
+            .backlog
+            .keys
+            .find_mut(change.db.into(), &change.key)
+        {
             pending.has_lost |= conflict.loser == Loser::ThisNode;
         }
         self.sidecar.conflicts.lock().add(conflict, self.now);
@@ -176,7 +181,7 @@ impl Turn<'_> {
         let key = &change.key[..];
         if !pending.is_shelved {
             let mut view = self.lock_key(change.db.into(), key);
-            if pending.is_whole && !pending.has_lost {
+            if pending.latest.is_whole && !pending.has_lost {
                 view.set_mark(key, part.epoch.unchecked());
             } else {
                 view.forget(key);

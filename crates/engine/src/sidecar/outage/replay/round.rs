@@ -9,7 +9,7 @@ use super::bulky::Prepared;
 use crate::sidecar::copies::Epoch;
 use crate::sidecar::link::{Connection, Expect};
 use crate::sidecar::outage::SidecarError;
-use crate::sidecar::outage::record::{Act, Lane, Record, Writes, decode};
+use crate::sidecar::outage::record::{Act, Change, Lane, Record, Seen, Writes, decode, encode};
 use crate::sidecar::state::Turn;
 
 /// A call of its own costs the upstream as much as several writes.
@@ -201,14 +201,27 @@ impl Turn<'_> {
             }
             let added = self.add_changes(&mut round, &writes, entry.position);
             if added > 0 {
-                round
-                    .records
-                    .0
-                    .push((writes.sequence, entry.bytes.to_vec()));
+                let sequence = writes.sequence;
+                let bytes = self
+                    .recall_all(writes)
+                    .unwrap_or_else(|| entry.bytes.to_vec());
+                round.records.0.push((sequence, bytes));
                 (round.end, round.is_bulky, weight) = (entry.next, is_bulky, weight + added);
             }
         }
         Ok(round)
+    }
+
+    /// The record with digests in place of what refers to earlier records, if anything does.
+    fn recall_all(&self, mut writes: Writes) -> Option<Vec<u8>> {
+        let refers = |change: &Change| matches!(change.before.seen, Seen::Earlier { .. });
+        writes.changes.iter().any(refers).then(|| {
+            writes
+                .changes
+                .iter_mut()
+                .for_each(|change| self.recall_seen(change));
+            encode(&Record::Writes(writes))
+        })
     }
 
     /// Adds those of a record's changes that are to go now, and returns their weight.
