@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use holdover_commands::Detached;
 use holdover_keyspace::Millis;
+use holdover_resp::{Protocol, Reply};
 
 use super::Sidecar;
 use super::copies::{Cooling, Epochs, Recheck};
@@ -57,6 +58,8 @@ pub(super) struct State {
     pub counts: Counts,
     /// For running commands on copies, of which no client is told.
     pub quiet_host: Detached,
+    /// What the last of them replied.
+    pub own_reply: Reply,
 }
 
 impl State {
@@ -90,6 +93,7 @@ impl State {
             refusals_logged_at: 0,
             counts: Counts::default(),
             quiet_host: Detached::default(),
+            own_reply: Reply::new(Protocol::Resp3),
         }
     }
 }

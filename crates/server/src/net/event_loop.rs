@@ -169,16 +169,17 @@ impl<D: Driver> EventLoop<D> {
             let left = due.saturating_sub(self.engine.now()).max(0);
             timeout = timeout.min(Duration::from_millis(left as u64));
         }
-        let watched = self.upstream.as_ref().and_then(UpstreamEar::descriptor);
-        let has_replies = self.mailbox.while_asleep(|has_mail| {
-            let has_work = has_mail || !self.unfinished.is_empty();
-            self.driver
-                .wait(if has_work { Duration::ZERO } else { timeout }, watched)
-        })?;
-        if has_replies {
-            self.upstream.iter_mut().for_each(UpstreamEar::receive);
+        let mut sleep = |timeout, watched| {
+            self.mailbox.while_asleep(|has_mail| {
+                let has_work = has_mail || !self.unfinished.is_empty();
+                self.driver
+                    .wait(if has_work { Duration::ZERO } else { timeout }, watched)
+            })
+        };
+        match &mut self.upstream {
+            Some(upstream) => upstream.wait(timeout, D::HAS_FINE_TIMER, sleep),
+            None => sleep(timeout, None).map(drop),
         }
-        Ok(())
     }
 
     /// Clients that send one request at a time give a session no batch to prefetch, so the

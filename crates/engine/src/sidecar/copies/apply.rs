@@ -5,12 +5,13 @@
 
 use holdover_commands::{Context, Effects, args};
 use holdover_keyspace::{Millis, View};
-use holdover_resp::{Protocol, Reply};
 
 use super::install::{NO_KEY, deadline_of, is_holdable};
 use super::{MAX_VALUE_BYTES, ShortKey, note};
 use crate::sidecar::job::{Job, Step};
 use crate::sidecar::state::Turn;
+
+const KEPT_REPLY_BYTES: usize = 4 << 10;
 
 /// How a write was sent that is to be applied to the copy.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,27 +89,33 @@ impl Turn<'_> {
         if !wrap.tracks_first && view.holding(key)?.mark != mark {
             return None;
         }
-        let (mut own_reply, mut effects) = (Reply::new(Protocol::Resp3), Effects::default());
-        let outcome = Context::new(
-            view,
-            &mut own_reply,
-            &mut effects,
-            &mut self.state.quiet_host,
-        )
-        .run(command, &step.args);
+        let (own_reply, mut effects) = (&mut self.state.own_reply, Effects::default());
+        own_reply.clear();
+        let outcome = Context::new(view, own_reply, &mut effects, &mut self.state.quiet_host)
+            .run(command, &step.args);
+        let is_alike = own_reply.as_bytes() == reply;
+        own_reply.buffer_mut().shrink_to(KEPT_REPLY_BYTES);
         // Servers differ on whether setting a key with a past deadline is a change.
-        if own_reply.as_bytes() != reply
-            || (command.flags.replaces && (outcome.failed || ttl == NO_KEY))
-        {
+        if !is_alike || (command.flags.replaces && (outcome.failed || ttl == NO_KEY)) {
             return None;
         }
-        match (view.peek(key).map(|item| is_holdable(item.content())), ttl) {
+        let deadline = deadline_of(wrap.sent_at, ttl);
+        let found = view
+            .inspect(key)
+            .and_then(|(holding, item)| Some((holding, item?)));
+        let found = found
+            .map(|(holding, item)| (is_holdable(item.content()), holding.mark, holding.deadline));
+        match (found, ttl) {
             (None, NO_KEY) => {
                 view.set_placeholder(key, note::ABSENT, None, self.absence_mark(shard))
             }
-            (Some(true), -1..) => {
-                view.set_mark(key, mark);
-                view.set_deadline(key, deadline_of(wrap.sent_at, ttl));
+            (Some((true, old_mark, old_deadline)), -1..) => {
+                if old_mark != mark {
+                    view.set_mark(key, mark);
+                }
+                if old_deadline != deadline {
+                    view.set_deadline(key, deadline);
+                }
             }
             _ => return None,
         }

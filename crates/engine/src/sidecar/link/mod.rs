@@ -100,6 +100,15 @@ impl Link {
         self.0.turn(|turn| turn.receive(id, input))
     }
 
+    /// How many replies the upstream owes on the connections that all sessions share.
+    pub fn awaited_replies(&self) -> usize {
+        let state = &mut *self.0.as_sidecar().state.lock();
+        let links = state.shards.iter().filter_map(|shard| shard.link);
+        links
+            .filter_map(|id| Some(state.connections.get(id)?.expected.len()))
+            .sum()
+    }
+
     /// A connection could not be opened, or has ended.
     pub fn handle_closed(&self, id: ConnectionId, cause: &str) {
         self.0.turn(|turn| turn.lose_connection(id, cause));

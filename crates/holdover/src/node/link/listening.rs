@@ -8,6 +8,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
 
 use holdover_engine::sidecar::Link;
 use tokio::io::Interest;
@@ -15,6 +16,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::time::sleep;
 
 use super::driver::Driver;
+use super::pace::{LONG_QUEUE, Pace};
 
 const LINK_THREAD: usize = 0;
 
@@ -31,6 +33,7 @@ pub struct UpstreamEar {
     driver: Arc<Driver>,
     number: usize,
     awaits_reply: bool,
+    pace: Pace,
 }
 
 impl UpstreamEar {
@@ -39,6 +42,7 @@ impl UpstreamEar {
             number: driver.listeners.ears.fetch_add(1, Relaxed) + 1,
             driver,
             awaits_reply: false,
+            pace: Pace::default(),
         }
     }
 
@@ -53,17 +57,41 @@ impl UpstreamEar {
         }
     }
 
-    /// What the loop must wait for besides its clients, if anything. It is always the same one.
+    /// Has the loop sleep, and then takes the upstream's replies. `sleep` is given a timeout and
+    /// perhaps a descriptor, always the same one, and says whether that became readable. It must
+    /// keep to timeouts of microseconds if `has_fine_timer`.
     #[inline]
-    pub fn descriptor(&self) -> Option<RawFd> {
-        let is_on_duty = self.driver.listeners.on_duty.load(Relaxed) == self.number;
-        (is_on_duty || self.awaits_reply).then_some(self.driver.descriptor)
+    pub fn wait(
+        &mut self,
+        timeout: Duration,
+        has_fine_timer: bool,
+        sleep: impl FnOnce(Duration, Option<RawFd>) -> io::Result<bool>,
+    ) -> io::Result<()> {
+        let is_due = if let Some(until) = self.pace.rests_until.filter(|_| has_fine_timer) {
+            let rest = until.saturating_duration_since(Instant::now());
+            sleep(timeout.min(rest), None)? || Instant::now() >= until
+        } else {
+            let is_on_duty = self.driver.listeners.on_duty.load(Relaxed) == self.number;
+            let listens = is_on_duty || self.awaits_reply;
+            sleep(timeout, listens.then_some(self.driver.descriptor))?
+        };
+        if is_due {
+            self.receive();
+        }
+        Ok(())
     }
 
-    /// Takes the upstream's replies, once the descriptor is readable.
-    pub fn receive(&mut self) {
+    fn receive(&mut self) {
         self.awaits_reply = false;
+        let before = self.driver.link.awaited_replies();
         self.driver.receive();
+        if before < LONG_QUEUE {
+            self.pace = Pace::default();
+        } else {
+            let after = self.driver.link.awaited_replies();
+            self.pace
+                .note_read(Instant::now(), before.saturating_sub(after), after);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod driver;
 mod listening;
+mod pace;
 mod socket;
 
 use std::io;

@@ -39,6 +39,8 @@ pub enum Event<'a> {
 pub trait Driver: Sized {
     /// As the log names it.
     const NAME: &'static str;
+    /// Whether it can wait for less than a millisecond.
+    const HAS_FINE_TIMER: bool;
 
     /// Must be called on the thread that will use the driver.
     fn new() -> io::Result<Self>;

@@ -125,6 +125,7 @@ impl Poll {
 
 impl Driver for Poll {
     const NAME: &'static str = "poll";
+    const HAS_FINE_TIMER: bool = false;
 
     fn new() -> io::Result<Self> {
         Ok(Self {

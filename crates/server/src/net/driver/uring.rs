@@ -227,6 +227,7 @@ fn is_passing(error: &io::Error) -> bool {
 
 impl Driver for Uring {
     const NAME: &'static str = "io_uring";
+    const HAS_FINE_TIMER: bool = true;
 
     fn new() -> io::Result<Self> {
         let ring = IoUring::builder()
