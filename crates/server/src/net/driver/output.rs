@@ -1,8 +1,9 @@
 //! What is on its way out of one socket.
 
-use std::io::IoSlice;
+use std::io::{self, ErrorKind, IoSlice};
 
 use holdover_resp::Loan;
+use socket2::Socket;
 
 /// The most pieces that one call to the system is given.
 const MOST_PIECES: usize = 64;
@@ -56,6 +57,22 @@ impl Output {
             .chain([&self.bytes[tail..]])
             .take(MOST_PIECES)
             .map(IoSlice::new)
+    }
+
+    /// Sends what the socket has room for, and gives the buffer back if that was all.
+    pub fn write_to(&mut self, socket: &Socket) -> io::Result<Option<Vec<u8>>> {
+        loop {
+            let sent = match self.as_one_piece() {
+                Some(bytes) => socket.send(bytes),
+                None => socket.send_vectored(&Vec::from_iter(self.pieces())),
+            };
+            match sent {
+                Ok(count) if let Some(buffer) = self.advance(count) => return Ok(Some(buffer)),
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// Gives the buffer back if these `count` bytes were the last.

@@ -51,25 +51,6 @@ impl Slot {
             ready.push_back(token);
         }
     }
-
-    fn write(&mut self) -> io::Result<Option<Vec<u8>>> {
-        loop {
-            let sent = match self.outgoing.as_one_piece() {
-                Some(bytes) => self.socket.send(bytes),
-                None => self
-                    .socket
-                    .send_vectored(&Vec::from_iter(self.outgoing.pieces())),
-            };
-            match sent {
-                Ok(count) if let Some(buffer) = self.outgoing.advance(count) => {
-                    return Ok(Some(buffer));
-                }
-                Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
-                Err(error) => return Err(error),
-            }
-        }
-    }
 }
 
 /// Reads into the spare room of `buffer`, which need not be cleared first.
@@ -115,7 +96,7 @@ impl Poll {
             }
         }
         if !slot.outgoing.is_sent()
-            && let Some(outcome) = slot.write().transpose()
+            && let Some(outcome) = slot.outgoing.write_to(&slot.socket).transpose()
         {
             self.other_events
                 .push((token, outcome.map_or(Event::Broken, Event::Sent)));
@@ -175,7 +156,7 @@ impl Driver for Poll {
     fn send(&mut self, token: Token, output: Output) -> Option<Vec<u8>> {
         let slot = &mut self.slots[token];
         slot.outgoing = output;
-        slot.write().unwrap_or_else(|_| {
+        slot.outgoing.write_to(&slot.socket).unwrap_or_else(|_| {
             // The next turn meets the error again, and reports it.
             slot.make_ready(token, &mut self.ready);
             None

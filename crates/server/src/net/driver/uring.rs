@@ -49,6 +49,8 @@ pub struct Uring {
     /// Sockets whose receive is to be started, for instance after the buffers ran out.
     deaf: VecDeque<Token>,
     is_watching: bool,
+    /// The last wait had one event, so there is most likely one reply, and nothing to batch it with.
+    is_quiet: bool,
 }
 
 /// Stays, with its descriptor and its buffer, until the kernel has finished its operations.
@@ -244,6 +246,7 @@ impl Driver for Uring {
             overflow: VecDeque::new(),
             deaf: VecDeque::new(),
             is_watching: false,
+            is_quiet: false,
         })
     }
 
@@ -293,6 +296,12 @@ impl Driver for Uring {
         let slot = &mut self.slots[token];
         assert!(!slot.is_sending, "the kernel still reads the last buffer");
         slot.outgoing = output;
+        // Through the ring, its completion would end the next wait. An error shows there too.
+        if std::mem::take(&mut self.is_quiet)
+            && let Ok(Some(buffer)) = slot.outgoing.write_to(&slot.socket)
+        {
+            return Some(buffer);
+        }
         self.start_sending(token);
         None
     }
@@ -328,6 +337,7 @@ impl Driver for Uring {
         let has_more = !self.deaf.is_empty() || !self.overflow.is_empty();
         self.enter(if has_more { Duration::ZERO } else { timeout })?;
         self.completions.extend(self.ring.completion());
+        self.is_quiet = self.completions.len() == 1;
         let is_readable = self.is_watching
             && self
                 .completions
