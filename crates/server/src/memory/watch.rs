@@ -47,39 +47,26 @@ fn watch(mut gauge: Gauge) {
     let keyspace = engine.keyspace();
     // Waste that the last pass could do nothing about, such as clients' buffers.
     let mut stubborn = 0;
-    // If such waste is what passes the ceiling, slowing clients would not help.
-    let mut is_helpless = false;
     let mut last_lean = Instant::now();
     loop {
         gauge.read();
-        let is_close = gauge.is_past(|limit| limit / 4 * 3);
-        is_helpless &= gauge.is_past(ceiling);
-        loops::set_ceiling(
-            keyspace
-                .limit()
-                .map(ceiling)
-                .filter(|_| is_close && !is_helpless),
-        );
-
         let used = keyspace.used_bytes();
         let waste = gauge.resident.saturating_sub(allowance(used));
         stubborn = waste.min(stubborn);
-        if waste < stubborn + least_gain(used) {
+        let is_lean = waste < stubborn + least_gain(used);
+
+        // Slowing clients helps only if what no pass can free fits under the ceiling.
+        let lasting = allowance(used) + if is_lean { waste } else { stubborn };
+        let is_close = gauge.is_past(|limit| limit / 4 * 3);
+        let ceiling = keyspace.limit().map(ceiling);
+        loops::set_ceiling(ceiling.filter(|ceiling| is_close && lasting <= *ceiling));
+
+        if is_lean {
             last_lean = Instant::now();
-            is_helpless = gauge.is_past(ceiling);
         } else if gauge.is_past(allowance) || last_lean.elapsed() > PATIENCE {
-            let was_past_ceiling = gauge.is_past(ceiling);
-            let has_gained = compact(keyspace, gauge.headroom(), || {
-                if gauge.read_at.elapsed() >= CLOSE_INTERVAL {
-                    gauge.read();
-                }
-                if !gauge.is_past(allowance) {
-                    thread::yield_now();
-                }
-            });
+            let has_gained = compact(keyspace, gauge.headroom(), || gauge.rest());
             loops::note_compaction();
             stubborn = if has_gained { 0 } else { waste };
-            is_helpless = was_past_ceiling && !has_gained;
         }
         thread::sleep(if is_close {
             CLOSE_INTERVAL
@@ -110,6 +97,16 @@ impl Gauge {
         })
     }
 
+    /// Keeps the reading fresh during a pass, which gives way to others unless memory is short.
+    fn rest(&mut self) {
+        if self.read_at.elapsed() >= CLOSE_INTERVAL {
+            self.read();
+        }
+        if !self.is_past(allowance) {
+            thread::yield_now();
+        }
+    }
+
     /// Returns free pages if that is due, and tells the engine what the process then holds.
     fn read(&mut self) {
         self.read_at = Instant::now();
@@ -117,6 +114,7 @@ impl Gauge {
         if self.is_past(allowance) || self.purged_at.elapsed() >= CALM_INTERVAL {
             self.purged_at = self.read_at;
             allocator::purge();
+            // The first reading counted free pages, for which no key should be evicted.
             self.resident = resident_bytes().unwrap_or(self.resident);
         }
         self.engine.report_resident(self.resident);
