@@ -223,11 +223,6 @@ impl Engine {
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    /// Whether a signal or a client has asked for a stop.
-    pub fn is_shutdown_requested(&self) -> bool {
-        self.shutdown.lock().is_requested
-    }
-
     /// Whether `SHUTDOWN` said `SAVE` or `NOSAVE`.
     pub fn shutdown_saves(&self) -> Option<bool> {
         self.shutdown.lock().saves
