@@ -178,7 +178,7 @@ impl Turn<'_> {
 
     /// Remembers what a tracking client has just been shown. Unless every change since the read is
     /// still to be heard of, the client is told at once not to keep it.
-    fn track_reads(&self, job: &Job, steps: &[Step], will_hear: bool) {
+    pub(in crate::sidecar) fn track_reads(&self, job: &Job, steps: &[Step], will_hear: bool) {
         let may_read = |step: &&Step| {
             step.entry.is_none() || step.is_script() || (step.data().is_some() && !step.writes())
         };

@@ -64,6 +64,10 @@ impl Turn<'_> {
             origin.client.kill_as_slow();
         }
         self.answer_guessing(&job.reply_to, is_guess, |out| out.raw(reply.as_bytes()));
+        // The invalidations that its own writes caused have gone ahead of the answer.
+        if job.tracks_reads && steps.iter().any(Step::writes) {
+            self.track_reads(job, steps, false);
+        }
         block
     }
 

@@ -86,6 +86,19 @@ fn a_blocking_read_is_tracked_in_either_mode() {
 }
 
 #[test]
+fn in_fallback_what_a_transaction_reads_and_then_changes_is_invalidated_after_it() {
+    let (_redis, node) = start(Flavor::Redis, &["--local", "*"]);
+    node.cut();
+    for opening in ["PING", "WATCH other"] {
+        let mut client = tracking_client(&node);
+        client.run_all(&[opening, "MULTI", "GET k", "INCR k"]);
+        client.send(&["EXEC"]);
+        while matches!(client.receive(), Value::Push(_)) {}
+        assert!(is_invalidated(&mut client), "{opening}");
+    }
+}
+
+#[test]
 fn no_invalidation_overtakes_a_read_that_spans_shards() {
     let mut cluster = Cluster::start(Flavor::Valkey, 2, &[]);
     let holdover = Holdover::sidecar(
