@@ -174,6 +174,7 @@ impl<'e> EngineHost<'e> {
         &mut self,
         view: &mut View,
         reply: &mut Reply,
+        effects: &mut Effects,
         args: &[&[u8]],
     ) -> Result<(), Error> {
         let entry = CATALOG
@@ -184,6 +185,10 @@ impl<'e> EngineHost<'e> {
                 "ERR Wrong number of args calling Redis command from script",
             )),
             Action::Plain(handler) => handler(self.engine, reply, args),
+            Action::Data { command, .. } if entry.name == "memory" => {
+                self.run(view, reply, effects, command, args);
+                Ok(())
+            }
             _ if entry.name == "select" => {
                 view.select(args::database(args[1])?);
                 reply.ok();
@@ -198,7 +203,7 @@ impl<'e> EngineHost<'e> {
 
     fn try_call(&mut self, call: &mut Call) -> Result<(), Error> {
         let Some(command) = call.command else {
-            return self.call_own(call.view, call.reply, call.args);
+            return self.call_own(call.view, call.reply, call.effects, call.args);
         };
         if command.flags.writes {
             // As in Redis, a script that has begun to write is not stopped halfway for memory.

@@ -22,12 +22,12 @@ use crate::{Session, catalog::SessionHandler};
 /// One form of a session's command.
 pub(crate) type Form = Subcommand<SessionHandler>;
 
-pub(crate) const fn form(
+pub(crate) const fn form<H>(
     name: &'static str,
     arity: i32,
     help: [&'static str; 2],
-    handler: SessionHandler,
-) -> Form {
+    handler: H,
+) -> Subcommand<H> {
     Subcommand {
         name,
         arity,

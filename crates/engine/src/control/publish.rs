@@ -1,14 +1,15 @@
 //! `PUBLISH`, `SPUBLISH` and `PUBSUB`.
 
+use holdover_commands::subcommand::{self, Subcommand};
 use holdover_commands::{Class, Error};
 use holdover_keyspace::Glob;
 use holdover_resp::Reply;
 
-use super::{Form, form, run_form, write_bulks};
+use super::{form, write_bulks};
 use crate::{
-    Engine, Session,
+    Engine,
     audience::Topic,
-    catalog::{Action, Entry, entry},
+    catalog::{Action, Entry, PlainHandler, entry},
 };
 
 pub(crate) const COMMANDS: &[Entry] = &[
@@ -20,20 +21,16 @@ pub(crate) const COMMANDS: &[Entry] = &[
         class: Class::Decision,
         ..entry("spublish", 3, Action::Plain(spublish))
     },
-    entry(
-        "pubsub",
-        -2,
-        Action::Session(|session, args| run_form("pubsub", FORMS, session, args)),
-    ),
+    entry("pubsub", -2, Action::Plain(pubsub)),
 ];
 
 #[rustfmt::skip]
-const FORMS: &[Form] = &[
-    form("channels", -2, ["[<pattern>]", "The channels that have subscribers."], |session, args| channels(session, Topic::Channel, args)),
+const FORMS: &[Subcommand<PlainHandler>] = &[
+    form("channels", -2, ["[<pattern>]", "The channels that have subscribers."], |engine, reply, args| channels(engine, reply, Topic::Channel, args)),
     form("numpat", 2, ["", "The number of patterns that have subscribers."], numpat),
-    form("numsub", -2, ["[<channel> ...]", "The subscribers of each channel."], |session, args| numsub(session, Topic::Channel, args)),
-    form("shardchannels", -2, ["[<pattern>]", "The shard channels that have subscribers."], |session, args| channels(session, Topic::Shard, args)),
-    form("shardnumsub", -2, ["[<channel> ...]", "The subscribers of each shard channel."], |session, args| numsub(session, Topic::Shard, args)),
+    form("numsub", -2, ["[<channel> ...]", "The subscribers of each channel."], |engine, reply, args| numsub(engine, reply, Topic::Channel, args)),
+    form("shardchannels", -2, ["[<pattern>]", "The shard channels that have subscribers."], |engine, reply, args| channels(engine, reply, Topic::Shard, args)),
+    form("shardnumsub", -2, ["[<channel> ...]", "The subscribers of each shard channel."], |engine, reply, args| numsub(engine, reply, Topic::Shard, args)),
 ];
 
 fn publish(engine: &Engine, reply: &mut Reply, args: &[&[u8]]) -> Result<(), Error> {
@@ -52,8 +49,13 @@ fn spublish(engine: &Engine, reply: &mut Reply, args: &[&[u8]]) -> Result<(), Er
     Ok(())
 }
 
-fn channels(session: &mut Session, topic: Topic, args: &[&[u8]]) -> Result<(), Error> {
-    let mut names = session.engine.pubsub.names(topic);
+fn pubsub(engine: &Engine, reply: &mut Reply, args: &[&[u8]]) -> Result<(), Error> {
+    subcommand::select("pubsub", FORMS, reply, args)?
+        .map_or(Ok(()), |form| (form.handler)(engine, reply, args))
+}
+
+fn channels(engine: &Engine, reply: &mut Reply, topic: Topic, args: &[&[u8]]) -> Result<(), Error> {
+    let mut names = engine.pubsub.names(topic);
     match args[2..] {
         [] => {}
         [pattern] => {
@@ -67,24 +69,20 @@ fn channels(session: &mut Session, topic: Topic, args: &[&[u8]]) -> Result<(), E
             )));
         }
     }
-    write_bulks(&mut session.reply, &names);
+    write_bulks(reply, &names);
     Ok(())
 }
 
-fn numpat(session: &mut Session, _: &[&[u8]]) -> Result<(), Error> {
-    session
-        .reply
-        .count(session.engine.pubsub.name_count(Topic::Pattern));
+fn numpat(engine: &Engine, reply: &mut Reply, _: &[&[u8]]) -> Result<(), Error> {
+    reply.count(engine.pubsub.name_count(Topic::Pattern));
     Ok(())
 }
 
-fn numsub(session: &mut Session, topic: Topic, args: &[&[u8]]) -> Result<(), Error> {
-    session.reply.array(2 * args[2..].len());
+fn numsub(engine: &Engine, reply: &mut Reply, topic: Topic, args: &[&[u8]]) -> Result<(), Error> {
+    reply.array(2 * args[2..].len());
     for name in &args[2..] {
-        session.reply.bulk(name);
-        session
-            .reply
-            .count(session.engine.pubsub.subscriber_count(topic, name));
+        reply.bulk(name);
+        reply.count(engine.pubsub.subscriber_count(topic, name));
     }
     Ok(())
 }

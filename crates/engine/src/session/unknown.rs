@@ -10,6 +10,7 @@ use super::Session;
 #[rustfmt::skip]
 const UPSTREAM_ONLY: &[(&str, &[&str])] = &[
     ("consumer groups", &["xgroup", "xreadgroup", "xack", "xackdel", "xnack", "xpending", "xclaim", "xautoclaim"]),
+    ("stream reports", &["xinfo"]),
     ("geo commands", &[
         "geoadd", "geodist", "geohash", "geopos", "georadius", "georadius_ro", "georadiusbymember",
         "georadiusbymember_ro", "geosearch", "geosearchstore",

@@ -50,7 +50,6 @@ const UPSTREAM_READS: &[&str] = &[
     "hscan",
     "sscan",
     "zscan",
-    "xinfo",
 ];
 const TEXT_COMMANDS: &[&str] = &[
     "get",

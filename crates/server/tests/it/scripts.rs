@@ -85,3 +85,21 @@ fn a_script_can_select_publish_and_read_the_time() {
     assert!(client.run("GET k").is_null());
     assert_eq!(client.run_all(&["SELECT 1", "GET k"])[1], "2");
 }
+
+#[test]
+fn a_script_can_count_subscribers_and_measure_keys() {
+    let holdover = Holdover::start(BINARY, &[]);
+    let (mut client, mut subscriber) = (holdover.client(), holdover.client());
+    subscriber.run("SUBSCRIBE news");
+    client.run("SET k v");
+    for line in [
+        "PUBSUB NUMSUB news other",
+        "PUBSUB CHANNELS n*",
+        "MEMORY USAGE k",
+    ] {
+        let call = ["EVAL_RO", "return redis.call(unpack(ARGV))", "0"];
+        let reply = client.call(&Vec::from_iter(call.into_iter().chain(line.split(' '))));
+        assert!(reply.as_error().is_none(), "{reply:?}");
+        assert_eq!(reply, client.run(line));
+    }
+}
