@@ -142,6 +142,22 @@ impl Reply {
         }
     }
 
+    /// Moves all of `other` to the end, with its loans.
+    #[inline]
+    pub fn append(&mut self, other: &mut Self) {
+        let start = self.len();
+        self.loaned_bytes += std::mem::take(&mut other.loaned_bytes);
+        self.loans.extend(other.loans.drain(..).map(|loan| Loan {
+            offset: start + loan.offset,
+            ..loan
+        }));
+        if start == 0 {
+            std::mem::swap(&mut self.bytes, &mut other.bytes);
+        } else {
+            self.bytes.append(&mut other.bytes);
+        }
+    }
+
     /// A string, or null.
     #[inline(always)]
     pub fn bulk_or_null(&mut self, text: Option<&[u8]>) {

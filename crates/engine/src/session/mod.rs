@@ -211,6 +211,12 @@ impl Session {
     /// [`take_loans`](Self::take_loans) whenever it takes the output.
     pub fn lend_values(&mut self) {
         self.lends_values = true;
+        self.relay.inbox.lend_values();
+    }
+
+    /// Frees the buffers that it can do without while its client is idle.
+    pub fn trim(&mut self) {
+        self.relay.inbox.trim();
     }
 
     /// Adds the strings that belong within the output so far to `loans`.

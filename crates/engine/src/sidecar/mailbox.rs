@@ -99,7 +99,7 @@ impl Turn<'_> {
 }
 
 /// A session's end of a mailbox.
-pub(super) struct Inbox {
+pub(crate) struct Inbox {
     mailbox: Arc<Mailbox>,
     issued: u64,
     collected: u64,
@@ -121,6 +121,19 @@ impl Inbox {
         }
     }
 
+    /// Lets long strings pass to the output as loans.
+    pub fn lend_values(&self) {
+        self.mailbox.answers.lock().ready.allow_loans(true);
+    }
+
+    /// Frees its buffer, if that is empty.
+    pub fn trim(&self) {
+        let ready = &mut self.mailbox.answers.lock().ready;
+        if ready.is_empty() {
+            *ready.buffer_mut() = Vec::new();
+        }
+    }
+
     /// How many answers are still to be collected.
     #[inline]
     pub fn owed(&self) -> u64 {
@@ -129,7 +142,7 @@ impl Inbox {
 
     /// The place of the next answer. Exactly one must be posted there.
     #[inline]
-    pub fn reserve(&mut self, protocol: Option<Protocol>) -> ReplyTo {
+    pub(super) fn reserve(&mut self, protocol: Option<Protocol>) -> ReplyTo {
         self.issued += 1;
         ReplyTo {
             mailbox: self.mailbox.clone(),
@@ -150,12 +163,7 @@ impl Inbox {
     #[inline]
     pub fn collect(&mut self, output: &mut Reply) {
         let answers = &mut *self.mailbox.answers.lock();
-        if output.is_empty() {
-            std::mem::swap(output.buffer_mut(), answers.ready.buffer_mut());
-        } else {
-            output.raw(answers.ready.as_bytes());
-            answers.ready.clear();
-        }
+        output.append(&mut answers.ready);
         answers.ready.buffer_mut().shrink_to(KEPT_BYTES);
         if self.mailbox.carries_mail && answers.early.is_empty() {
             self.mailbox.client.collect_mail(output);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use holdover_commands::Detached;
 use holdover_keyspace::Millis;
 use holdover_resp::{Protocol, Reply};
@@ -31,6 +32,8 @@ pub(super) struct State {
     /// The first is the server that the URL names. The others are a cluster's primaries.
     pub shards: Vec<Shard>,
     pub connections: Connections,
+    /// The input that is being taken, if answers may share it.
+    pub long_input: Bytes,
     /// Grows when jobs may have changed queues, so that no later job of a session overtakes them.
     pub route_version: u64,
     /// Jobs that no session holds any more, and that cannot be routed yet.
@@ -74,6 +77,7 @@ impl State {
             timeout: settings.upstream_timeout.as_millis() as Millis,
             shards: vec![Shard::new(None, epoch, now)],
             connections: Connections::default(),
+            long_input: Bytes::new(),
             route_version: 0,
             parked: VecDeque::new(),
             waiting: BTreeMap::new(),

@@ -294,8 +294,9 @@ impl Connection {
         is_past
     }
 
-    /// Frees the memory of an empty backlog.
+    /// Frees the memory of empty buffers.
     pub fn trim(&mut self) {
+        self.session.trim();
         self.backlog.release();
     }
 }

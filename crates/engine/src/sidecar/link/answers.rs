@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use holdover_resp::{FrameScanner, Reply};
 
 use super::ConnectionId;
@@ -113,7 +114,10 @@ impl Turn<'_> {
             drop(steps);
             return self.hold_back(shard, is_shared, (job, answer));
         }
-        self.answer(&job.reply_to, |out| translate(reply, &job, &steps, out));
+        match self.share_text(reply) {
+            Some(text) => self.answer(&job.reply_to, |out| out.shared_bulk(&text)),
+            None => self.answer(&job.reply_to, |out| translate(reply, &job, &steps, out)),
+        }
         if job.tracks_reads {
             self.track_reads(
                 &job,
@@ -126,6 +130,16 @@ impl Turn<'_> {
                 connection.last_reader = Some(job.reply_to.client().clone());
             }
         }
+    }
+
+    /// A reply's string, if it is worth keeping the whole input for.
+    #[inline]
+    fn share_text(&self, reply: &[u8]) -> Option<Bytes> {
+        let input = &self.state.long_input;
+        if input.is_empty() || reply[0] != b'$' || reply.len() < input.len() / 2 {
+            return None;
+        }
+        Some(input.slice_ref(parse(reply).as_bytes()?))
     }
 
     /// Brings the shared connection up to date with a job that ran beside it. True if the answer must

@@ -100,6 +100,17 @@ impl Link {
         self.0.turn(|turn| turn.receive(id, input))
     }
 
+    /// As [`handle_input`](Self::handle_input). A string that makes up most of `input` is not
+    /// copied, but sent on from there.
+    pub fn handle_long_input(&self, id: ConnectionId, input: &Bytes) -> usize {
+        self.0.turn(|turn| {
+            turn.state.long_input = input.clone();
+            let taken = turn.receive(id, input);
+            turn.state.long_input = Bytes::new();
+            taken
+        })
+    }
+
     /// How many replies the upstream owes on the connections that all sessions share.
     pub fn awaited_replies(&self) -> usize {
         let state = &mut *self.0.as_sidecar().state.lock();

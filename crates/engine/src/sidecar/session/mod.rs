@@ -44,7 +44,7 @@ enum Errand {
 
 /// What a session keeps when there is an upstream.
 pub(crate) struct Relay {
-    inbox: Inbox,
+    pub inbox: Inbox,
     window: Window,
     errand: Option<Errand>,
     watch: Option<Watch>,
@@ -279,9 +279,9 @@ impl Session {
     pub(crate) fn collect_answers(&mut self) {
         if self.relay.owes_answers() {
             let Relay { inbox, window, .. } = &mut self.relay;
-            let (owed, start) = (inbox.owed(), self.reply.len());
+            let (owed, start) = (inbox.owed(), self.reply.len_with_loans());
             inbox.collect(&mut self.reply);
-            window.note_answers(owed - inbox.owed(), self.reply.len() - start);
+            window.note_answers(owed - inbox.owed(), self.reply.len_with_loans() - start);
             self.relay.was_guess = self.relay.inbox.was_guess;
         }
     }

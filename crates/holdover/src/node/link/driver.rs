@@ -87,9 +87,8 @@ impl Driver {
         while poll.poll(events, Some(Duration::ZERO)).is_ok() {
             for event in &*events {
                 let id = event.token().0 as ConnectionId;
-                let take = |input: &[u8]| self.link.handle_input(id, input);
                 if let Some(socket) = by_id.get_mut(&id)
-                    && let Err(cause) = socket.serve(event, poll.registry(), take)
+                    && let Err(cause) = socket.serve(event, poll.registry(), &self.link)
                 {
                     self.link.handle_closed(id, &cause.to_string());
                 }

@@ -5,6 +5,7 @@ use std::io::{self, IoSlice, Write};
 use std::os::fd::AsRawFd;
 
 use bytes::{Buf, Bytes};
+use holdover_engine::sidecar::{ConnectionId, Link};
 use holdover_upstream::Wire;
 use mio::event::Event;
 use mio::unix::SourceFd;
@@ -65,13 +66,8 @@ impl Socket {
         wire.flush()
     }
 
-    /// Writes and reads once. `take` is offered the input, and says how much of it it is done with.
-    pub fn serve(
-        &mut self,
-        event: &Event,
-        registry: &Registry,
-        take: impl FnOnce(&[u8]) -> usize,
-    ) -> io::Result<()> {
+    /// Writes and reads once. What has come is offered to `link`.
+    pub fn serve(&mut self, event: &Event, registry: &Registry, link: &Link) -> io::Result<()> {
         _ = self.write();
         let is_ending = event.is_read_closed() || event.is_error();
         let Some(wire) = self
@@ -84,7 +80,7 @@ impl Socket {
         let input = &mut self.input;
         input.reserve(FIRST_READ_BYTES);
         let (received, length) = (wire.receive(input), input.len());
-        input.drain(..take(input));
+        offer(input, link, event.token().0 as ConnectionId);
         // The room for a long reply stays until a short one shows that no more are coming.
         if input.is_empty() && length < FIRST_READ_BYTES {
             input.shrink_to(KEPT_BYTES);
@@ -97,6 +93,24 @@ impl Socket {
         }
         // That brings a new event for what is left, after the other sockets have had their turn.
         registry.reregister(&mut SourceFd(&wire.as_raw_fd()), event.token(), INTEREST)
+    }
+}
+
+/// Leaves in `input` what the link is not done with.
+fn offer(input: &mut Vec<u8>, link: &Link, id: ConnectionId) {
+    let capacity = input.capacity();
+    if input.len() < KEPT_BYTES.max(capacity / 4) {
+        input.drain(..link.handle_input(id, input));
+        return;
+    }
+    let shared = Bytes::from(std::mem::take(input));
+    let taken = link.handle_long_input(id, &shared);
+    if shared.is_unique() {
+        *input = shared.into();
+        input.drain(..taken);
+    } else {
+        input.reserve_exact(capacity);
+        input.extend_from_slice(&shared[taken..]);
     }
 }
 
