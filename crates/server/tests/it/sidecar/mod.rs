@@ -13,6 +13,7 @@ mod replay;
 mod replayed;
 mod soak;
 mod tracking;
+mod wires;
 
 use holdover_testkit::{Client, Flavor, Holdover, Proxy, Redis, Value};
 
