@@ -159,7 +159,7 @@ fn run(bench: &mut Bench) -> Vec<Row> {
         beside_plain(
             "The same over held values, which are compared first".into(),
             Unit::PerSecond,
-            Target::None,
+            Target::Ratio(0.2),
             held,
             &rate,
         ),

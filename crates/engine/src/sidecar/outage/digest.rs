@@ -11,16 +11,12 @@ use crate::sidecar::copies::is_holdable;
 pub(super) const MOST_SCRIPTED_WEIGHT: usize = 1_000;
 const BYTES_PER_MICROSECOND: usize = 256;
 pub(super) const LONGEST_SCRIPTED_TEXT: usize = MOST_SCRIPTED_WEIGHT * BYTES_PER_MICROSECOND;
-/// Up to the length of its SHA-1 in hex, a text is its own digest.
-const LONGEST_SHORT_TEXT: usize = 40;
+/// Up to this length a text is its own digest, which Redis can compare as it sets the key.
+pub(super) const LONGEST_SHORT_TEXT: usize = 256;
 
 /// About how many microseconds the script takes over so many bytes.
 pub(super) fn text_weight(bytes: usize) -> usize {
     bytes.div_ceil(BYTES_PER_MICROSECOND)
-}
-
-fn sha_of(text: &[u8]) -> String {
-    String::from_utf8_lossy(Sha::of(text).as_bytes()).into_owned()
 }
 
 /// The first 48 bits of a SHA-1, which a Lua number holds exactly.
@@ -66,35 +62,33 @@ fn sum_of(value: &Value) -> Option<u64> {
 impl Image<'_> {
     pub fn seen(&self) -> Option<Seen<'static>> {
         match self {
-            Self::Text(text) => Some(Seen::of(Content::Text(text))),
+            Self::Text(text) => Some(Seen::digest_of(Content::Text(text))),
             Self::Dump(_) => match self.to_stored()? {
-                Stored::Value(value) => Some(Seen::of(Content::Value(&value))),
+                Stored::Value(value) => Some(Seen::digest_of(Content::Value(&value))),
                 Stored::Text(_) => None,
             },
-        }
-    }
-
-    /// As [`Seen::scripted_digest`], also of a short text.
-    pub fn scripted_digest(&self) -> String {
-        match self.seen() {
-            Some(Seen::ShortText(text)) => sha_of(&text),
-            seen => seen.as_ref().map_or("", Seen::scripted_digest).to_owned(),
         }
     }
 }
 
 impl Seen<'_> {
     pub fn of(content: Content) -> Seen<'static> {
-        let (digest, weight, holds_until) = match content {
+        match content {
             Content::Text(text) if text.len() <= LONGEST_SHORT_TEXT => {
-                return Seen::ShortText(text.to_vec().into());
+                Seen::ShortText(text.to_vec().into())
             }
+            _ => Self::digest_of(content),
+        }
+    }
+
+    pub fn digest_of(content: Content) -> Seen<'static> {
+        let (digest, weight, holds_until) = match content {
             // Only this node takes the sum of a bulky text, so it can be a quick one.
             Content::Text(text) if text.len() > LONGEST_SCRIPTED_TEXT => {
                 let digest = format!("string:{}:{}", text.len(), xxhash_rust::xxh3::xxh3_64(text));
                 (digest, text_weight(text.len()), None)
             }
-            Content::Text(text) => (sha_of(text), text_weight(text.len()), None),
+            Content::Text(text) => (Sha::of(text).to_string(), text_weight(text.len()), None),
             Content::Value(value) => {
                 let (head, sum) = (
                     format!("{}:{}:", value.kind().name(), value.len()),
@@ -115,9 +109,9 @@ impl Seen<'_> {
         }
     }
 
-    /// Whether this node has no value to compare the upstream's with.
-    pub fn expects_no_value(&self) -> bool {
-        matches!(self, Self::Nothing | Self::Guessed | Self::Absent)
+    /// Whether it is the SHA-1 of a text.
+    pub fn is_sha(&self) -> bool {
+        !self.digest().is_empty() && !self.digest().contains(':')
     }
 
     fn digest(&self) -> &str {

@@ -4,6 +4,7 @@ use holdover_keyspace::{Content, Kind, Millis, OWN, View};
 use holdover_storage::Position;
 
 use super::SidecarError;
+use super::digest::LONGEST_SHORT_TEXT;
 use super::fields::{self, ExpiringField};
 use super::pending::Latest;
 use super::record::{Before, Change, Image, Seen};
@@ -12,8 +13,6 @@ use crate::sidecar::handling::Leaves;
 use crate::sidecar::job::Step;
 use crate::sidecar::state::Turn;
 
-/// The digest of a shorter text takes less time than replay would need to read it back.
-const LEAST_RECALLED_BYTES: usize = 256;
 /// A record that replay passed this much earlier is likely still in the page cache.
 const FARTHEST_RECALLED_BYTES: u64 = 256 << 20;
 
@@ -59,9 +58,7 @@ fn seen_of(content: Content, latest: Option<Latest>, next_record: Position) -> S
                 is_lone_text: true,
                 ..
             }),
-        ) if text.len() >= LEAST_RECALLED_BYTES
-            && next_record - record <= FARTHEST_RECALLED_BYTES =>
-        {
+        ) if text.len() > LONGEST_SHORT_TEXT && next_record - record <= FARTHEST_RECALLED_BYTES => {
             Seen::Earlier {
                 record,
                 length: text.len() as u32,

@@ -178,7 +178,7 @@ impl Turn<'_> {
             }
             let (act, seen) = (
                 Act::Refill(Image::of(item.content())),
-                Seen::of(item.content()),
+                Seen::digest_of(item.content()),
             );
             let change = Change {
                 deadline: item.deadline(),

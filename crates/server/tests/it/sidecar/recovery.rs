@@ -7,10 +7,7 @@ use super::{FLAVORS, Node, pause, start};
 /// One value of each type, made in a way that replaces what was there.
 const KINDS: [(&str, &str); 7] = [
     ("SET {k} {v}", "GET {k}"),
-    (
-        "SET {k} {v}-long-enough-to-be-compared-by-its-digest-only",
-        "GETRANGE {k} 0 3",
-    ),
+    ("SET {k} {v}{long}", "GETRANGE {k} 0 3"),
     ("HSET {k} f {v} g 1", "HGET {k} f"),
     ("RPUSH {k} {v} b", "LINDEX {k} 0"),
     ("SADD {k} {v}", "SRANDMEMBER {k}"),
@@ -19,7 +16,11 @@ const KINDS: [(&str, &str); 7] = [
 ];
 
 fn fill(template: &str, key: &str, value: &str) -> String {
-    template.replace("{k}", key).replace("{v}", value)
+    // A long text is compared by its digest only.
+    template
+        .replace("{k}", key)
+        .replace("{v}", value)
+        .replace("{long}", &"-".repeat(300))
 }
 
 fn replace(client: &mut holdover_testkit::Client, make: &str, key: &str, value: &str) {

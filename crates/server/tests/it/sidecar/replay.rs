@@ -1,8 +1,9 @@
 //! How replay gets its writes across, whatever their size and whatever fails.
 
-use holdover_testkit::{Client, Direction, Flavor, eventually, eventually_eq};
+use holdover_testkit::{Client, Cluster, Direction, Flavor, Holdover, eventually, eventually_eq};
 
 use super::{FLAVORS, pause, start};
+use crate::BINARY;
 
 #[test]
 fn a_batch_whose_reply_is_lost_is_applied_once() {
@@ -77,6 +78,36 @@ fn replay_ends_under_load_and_no_read_goes_back() {
     }
     eventually_eq(|| redis.client().run("GET n"), &*count.to_string());
     assert_eq!(node.number("holdover_conflicts"), 0);
+}
+
+/// Each of these writes but the first refers to the record before it, which must outlast its replay.
+#[test]
+fn a_long_text_that_is_set_again_is_compared_with_the_one_before() {
+    let (redis, mut node) = start(Flavor::Redis, &["--max-journal", "2mb"]);
+    let text = |round: usize| round.to_string().repeat(2000);
+    let sets = |round| Vec::from_iter((0..150).map(|key| format!("SET k{key} {}", text(round))));
+    node.client.run_all(&sets(0));
+    node.run("GET sync");
+    node.cut();
+    redis.client().run("SET k0 theirs");
+    (1..=3).for_each(|round| drop(node.client.run_all(&sets(round))));
+    node.proxy.heal();
+    node.proxy
+        .delay(Direction::ToClient, std::time::Duration::from_millis(60));
+    eventually("the first sets to be replayed", || {
+        node.number("holdover_replayed") > 150
+    });
+    node.cut();
+    node.crash();
+    node.heal();
+    assert_eq!(
+        redis.client().run("MGET k0 k1 k149").texts(),
+        ["theirs", &text(3), &text(3)]
+    );
+    let conflicts = node.run("HOLDOVER CONFLICTS 0");
+    let count = |words: &str| conflicts.text().matches(words).count();
+    assert!(count(r#""key":"k0""#) >= 3);
+    assert_eq!(count(r#""reason""#), count(r#""key":"k0""#));
 }
 
 /// Replaces a key with a value of the same size whatever the one letter in its middle is.
@@ -154,6 +185,58 @@ fn bulky_values_are_compared_and_built_outside_the_script() {
         });
         assert_eq!(node.number("holdover_conflicts"), 5);
         assert!(direct.run("KEYS __holdover:staged:*").items().is_empty());
+    }
+}
+
+#[test]
+fn bulky_values_are_replayed_to_a_cluster_whose_slots_have_moved() {
+    let mut cluster = Cluster::start(Flavor::Redis, 3, &[]);
+    let holdover = Holdover::sidecar(BINARY, &cluster.url(), &["--upstream-timeout", "20000"]);
+    let mut client = holdover.client();
+    let owner = |cluster: &Cluster, key: &str| cluster.nodes[cluster.shard_of(key)].client();
+    let kinds = [("SET", "STRLEN"), ("HSET", "HLEN"), ("RPUSH", "LLEN")];
+    let mut keys = Vec::new();
+    for (shard, (command, length)) in kinds.into_iter().enumerate() {
+        for (fate, winner) in [("same", 'b'), ("changed", 'c')] {
+            let key = cluster.key_on(shard, fate);
+            make_bulky(&mut owner(&cluster, &key), command, &key, 'a');
+            eventually("the value to be held", || {
+                let hits = holdover.info("holdover_memory_hits");
+                client.run(&format!("{length} {key}"));
+                holdover.info("holdover_memory_hits") != hits
+            });
+            keys.push((key, command, winner));
+        }
+    }
+    client.run("HOLDOVER DRILL 600");
+    holdover.wait_for_mode("fallback");
+    for (key, command, winner) in &keys {
+        make_bulky(&mut client, command, key, 'b');
+        if *winner == 'c' {
+            make_bulky(&mut owner(&cluster, key), command, key, 'c');
+        }
+    }
+    for (key, ..) in &keys[..2] {
+        cluster.move_slot(cluster.slot_of(key), 1);
+    }
+    client.run("HOLDOVER DRILL 0");
+    holdover.wait_for_recovery();
+    for (key, command, winner) in &keys {
+        let (mut direct, expected) = (owner(&cluster, key), format!("{{{key}}}:expected"));
+        make_bulky(&mut direct, command, &expected, *winner);
+        let digests = direct.run(&format!("DEBUG DIGEST-VALUE {key} {expected}"));
+        assert_eq!(digests.items()[0], digests.items()[1], "{key}");
+    }
+    assert_eq!(holdover.info("holdover_conflicts"), "3");
+    for node in &cluster.nodes[1..] {
+        let mut direct = node.client();
+        assert!(
+            direct
+                .run("INFO commandstats")
+                .text()
+                .contains("cmdstat_rename:")
+        );
+        eventually_eq(|| direct.run("KEYS __holdover:*staged*").items().len(), 0);
     }
 }
 

@@ -38,6 +38,26 @@ enum Code {
     Withdraw,
 }
 
+/// How the script may try a lone write of a text, ahead of the rules. That settles most writes.
+#[derive(Clone, Copy)]
+enum Shortcut {
+    None,
+    IfMissing,
+    IfEqual,
+    IfDigestFits,
+}
+
+impl Shortcut {
+    fn of(seen: &Seen) -> Self {
+        match seen {
+            Seen::Nothing | Seen::Guessed | Seen::Absent => Self::IfMissing,
+            Seen::ShortText(_) => Self::IfEqual,
+            _ if seen.is_sha() => Self::IfDigestFits,
+            _ => Self::None,
+        }
+    }
+}
+
 /// The script's code for what the node had seen, and the digest that goes with it.
 fn encode_seen<'s>(seen: &'s Seen, now: Millis) -> (u8, &'s [u8]) {
     match seen {
@@ -129,8 +149,9 @@ impl Batch {
         let (code, text): (_, &[u8]) = match &change.act {
             Act::Set(Image::Text(text)) if !is_staged && !has_expired => (Code::SetText, text),
             Act::Set(image) if writes.was_in_flight => {
-                own_digest = image.scripted_digest();
-                (Code::SetValue, own_digest.as_bytes())
+                own_digest = image.seen();
+                let digest = own_digest.as_ref().map_or("", Seen::scripted_digest);
+                (Code::SetValue, digest.as_bytes())
             }
             Act::Set(_) => (Code::SetValue, b""),
             Act::Delete => (Code::Delete, b""),
@@ -156,7 +177,10 @@ impl Batch {
         let seen = prepared
             .and_then(|prepared| prepared.seen.as_ref())
             .unwrap_or(&before.seen);
-        let is_new = code == Code::SetText && seen.expects_no_value() && followers == 0;
+        let shortcut = match (code, followers) {
+            (Code::SetText, 0) => Shortcut::of(seen),
+            _ => Shortcut::None,
+        };
         let (seen, digest) = encode_seen(seen, now);
         let (field, bucket) = stamp_field(self.lane, key);
         let (kind, written_at) = match code {
@@ -172,7 +196,7 @@ impl Batch {
 
         let start = self.headers.len();
         self.push_count(0);
-        self.headers.extend([is_new.into(), bucket]);
+        self.headers.extend([shortcut as u8, bucket]);
         self.headers.extend((writes.sequence as f64).to_le_bytes());
         self.push_count(key.len());
         self.headers.extend_from_slice(key);
@@ -185,6 +209,8 @@ impl Batch {
             upstream_time(written_at).max(0),
             upstream_time(now),
         ));
+        self.push_count(digest.len());
+        self.headers.extend_from_slice(digest);
 
         self.headers.extend([code as u8, seen]);
         let flags = [
@@ -206,8 +232,6 @@ impl Batch {
             let time = time.map_or(f64::INFINITY, |time| upstream_time(time) as f64);
             self.headers.extend(time.to_le_bytes());
         }
-        self.push_count(digest.len());
-        self.headers.extend_from_slice(digest);
         let size = (self.headers.len() - start) as u32;
         self.headers[start..start + 4].copy_from_slice(&size.to_le_bytes());
 
@@ -222,10 +246,15 @@ impl Turn<'_> {
         deadline.is_some_and(|deadline| deadline < self.now)
     }
 
-    /// Whether the upstream is another than when this node saw the key.
+    /// Whether the server on which this node saw the key is gone. If that is still a primary, and another
+    /// has the key now, then the slot was moved with all its data.
     fn has_restarted(&self, change: &Change) -> bool {
-        let shard = &self.state.shards[self.sidecar.gates.shard_of(&change.key)];
-        ![0, self.state.epochs.identity(shard.epoch)].contains(&change.before.identity)
+        let seen_on = change.before.identity;
+        let is_that =
+            |shard: usize| self.state.epochs.identity(self.state.shards[shard].epoch) == seen_on;
+        seen_on != 0
+            && !is_that(self.sidecar.gates.shard_of(&change.key))
+            && !self.primaries().any(is_that)
     }
 
     /// The whole value that a change may write: its own, or the held one that it restores if that is missing.

@@ -9,7 +9,7 @@ use holdover_resp::Frame;
 
 use super::round::{Call, Place, Round};
 use crate::sidecar::copies::{MAX_ELEMENTS, MAX_VALUE_BYTES};
-use crate::sidecar::link::OwnScript;
+use crate::sidecar::link::{Expect, OwnScript};
 use crate::sidecar::lua::own_script;
 use crate::sidecar::outage::digest::{MOST_SCRIPTED_WEIGHT, text_weight};
 use crate::sidecar::outage::image::Words;
@@ -55,7 +55,7 @@ impl Turn<'_> {
     /// About how many microseconds of the upstream's time a change takes.
     pub(super) fn weight(&self, change: &Change) -> usize {
         let own = match &change.act {
-            Act::Set(Image::Text(_)) if change.before.seen.expects_no_value() => 3,
+            Act::Set(Image::Text(_)) if compared_weight(change) == 0 => 5,
             Act::Edit(commands) => 7 + commands.len() / 32,
             _ => 8,
         };
@@ -104,6 +104,20 @@ impl Turn<'_> {
                     round.awaited_calls += 1;
                 }
             });
+        }
+    }
+
+    /// Removes what was staged for changes that will be prepared anew, so that retries do not fill the upstream.
+    pub(super) fn drop_staged(&mut self, round: &Round) {
+        for (lane, part) in &round.parts {
+            let unapplied = part.changes[part.applied..].iter();
+            for key in unapplied.filter_map(|place| round.prepared.get(place)?.staged_at.as_ref()) {
+                if self.is_recovering(part.shard) {
+                    let link = self.link(part.shard);
+                    link.select(lane.db());
+                    link.send(&[b"UNLINK", key.as_bytes()], Expect::Nothing);
+                }
+            }
         }
     }
 
@@ -169,7 +183,7 @@ impl Round {
             let seen = &writes.changes[place.1].before.seen;
             let found = match reply {
                 Frame::Bulk(text) if seen.text_length().is_some() => {
-                    Some(Seen::of(Content::Text(text)))
+                    Some(Seen::digest_of(Content::Text(text)))
                 }
                 Frame::Bulk(payload) => Image::Dump((*payload).into()).seen(),
                 Frame::Error(_) => None,

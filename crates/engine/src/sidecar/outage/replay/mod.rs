@@ -181,7 +181,7 @@ impl Turn<'_> {
     fn advance_round(&mut self, mut round: Round) -> Option<Round> {
         if !round.is_sent() && !self.may_go_on(&round) {
             self.state.replay.reader = None;
-            self.pause_after(&round);
+            self.leave_round(&round);
             return None;
         }
         if let Some(start) = round
@@ -231,8 +231,9 @@ impl Turn<'_> {
         round.has_edits() || self.sidecar.journal.synced() < round.end
     }
 
-    /// Waits a little after an error, unless other calls got somewhere.
-    fn pause_after(&mut self, round: &Round) {
+    /// Clears up after a round, and waits a little if it met an error and got nowhere.
+    fn leave_round(&mut self, round: &Round) {
+        self.drop_staged(round);
         if round.has_error && round.applied_records() == 0 {
             self.state.replay.paused_until = self.now + RETRY_DELAY;
         }
@@ -240,7 +241,7 @@ impl Turn<'_> {
 
     fn end_round(&mut self, round: &Round) {
         self.settle_round(round);
-        self.pause_after(round);
+        self.leave_round(round);
         self.state.replay.credit = if round.is_last {
             0
         } else {

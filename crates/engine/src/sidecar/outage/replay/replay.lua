@@ -17,7 +17,9 @@ local marker_lifetime, last_text_byte, kept_bytes = argv[4], argv[5], tonumber(a
 local FIRST_FOR_STAMPS, LAST_FOR_STAMPS, FIRST_STAGED = 7, 12, 15
 local headers, first_word = argv[13], FIRST_STAGED + tonumber(argv[14])
 
-local LEAD, DETAILS = '<I4Bc1dI4c0Bc0c8c19', '<BBBBBBI4I4I4I4ddI4c0'
+local LEAD, DETAILS = '<I4Bc1dI4c0Bc0c8c19I4c0', '<BBBBBBI4I4I4I4dd'
+-- The codes of `Shortcut` in `batch.rs`.
+local NONE, IF_MISSING, IF_EQUAL = 0, 1, 2
 local MOST_DUMPED = 1000
 -- The node sizes a batch by what it expects to find. Past so many microseconds of other work, the
 -- rest is left for another call.
@@ -88,9 +90,10 @@ local header_at, word_at = 1, first_word
 
 ---@return Change
 local function read_change()
-  local size, _, bucket, sequence, key, deadline, field, stamp, details_at = struct.unpack(LEAD, headers, header_at)
-  local act, seen, expired, restarted, old_passed, in_flight, followers, index, base_words, words, old_deadline, cut_at,
-    digest = struct.unpack(DETAILS, headers, details_at)
+  local size, _, bucket, sequence, key, deadline, field, stamp, digest, details_at =
+    struct.unpack(LEAD, headers, header_at)
+  local act, seen, expired, restarted, old_passed, in_flight, followers, index, base_words, words, old_deadline,
+    cut_at = struct.unpack(DETAILS, headers, details_at)
   local text, start = argv[word_at], word_at + 1
   header_at, word_at = header_at + size, start + words
   return {
@@ -147,19 +150,51 @@ local function apply_transaction(first)
   end
 end
 
-local reached, last_header = applied, #headers
-local unpack_header, try, rivals_stamp, leave_stamp = struct.unpack, redis.pcall, stamps.of_rivals, stamps.leave
-while header_at <= last_header and surprise < MOST_SURPRISE do
-  local size, is_new, bucket, sequence, key, deadline, field, stamp = unpack_header(LEAD, headers, header_at)
-  -- Most writes set a string that the upstream does not have, and that takes one call.
-  local reply
-  if is_new == 1 and sequence > applied and not (has_rivals and rivals_stamp(bucket, field)) then
-    if deadline == '' then
-      reply = try('SET', key, argv[word_at], 'NX')
-    else
-      reply = try('SET', key, argv[word_at], 'NX', 'PXAT', deadline)
+local try, sha1hex, has_if_equal = redis.pcall, redis.sha1hex, true
+
+--- The reply of SET with a deadline, if there is one, and with these conditions.
+---@param key string
+---@param text string
+---@param deadline string
+---@param ... string
+---@return table|false
+local function set(key, text, deadline, ...)
+  if deadline == '' then
+    return try('SET', key, text, ...)
+  end
+  return try('SET', key, text, 'PXAT', deadline, ...)
+end
+
+--- Sets a text if the key is as the node expects it. Anything else is for the rules to judge.
+---@param shortcut integer
+---@param key string
+---@param text string
+---@param deadline string
+---@param digest string
+---@return table|false|nil
+local function set_if_expected(shortcut, key, text, deadline, digest)
+  if shortcut == IF_MISSING then
+    return set(key, text, deadline, 'NX')
+  elseif shortcut == IF_EQUAL and has_if_equal then
+    local reply = set(key, text, deadline, 'IFEQ', digest)
+    -- It came with Redis 8.4 and Valkey 8.1.
+    has_if_equal = not (reply and reply.err and reply.err:find('syntax'))
+    if has_if_equal then
+      return reply
     end
   end
+  local _, found = look_at(key)
+  return found and (shortcut == IF_EQUAL and found or sha1hex(found)) == digest and set(key, text, deadline)
+end
+
+local reached, last_header = applied, #headers
+local unpack_header, rivals_stamp, leave_stamp = struct.unpack, stamps.of_rivals, stamps.leave
+while header_at <= last_header and surprise < MOST_SURPRISE do
+  local size, shortcut, bucket, sequence, key, deadline, field, stamp, digest = unpack_header(LEAD, headers, header_at)
+  local reply = shortcut ~= NONE
+    and sequence > applied
+    and not (has_rivals and rivals_stamp(bucket, field))
+    and set_if_expected(shortcut, key, argv[word_at], deadline, digest)
   if reply and reply.ok then
     leave_stamp(bucket, field, stamp)
     header_at, word_at, reached = header_at + size, word_at + 1, sequence
@@ -172,7 +207,7 @@ while header_at <= last_header and surprise < MOST_SURPRISE do
     else
       apply_transaction(change)
     end
-    reached, surprise = sequence, surprise + is_new * CHANGE_MICROSECONDS
+    reached, surprise = sequence, surprise + (shortcut ~= NONE and CHANGE_MICROSECONDS or 0)
   end
 end
 
