@@ -89,9 +89,18 @@ fn run(bench: &mut Bench) -> Vec<Row> {
         &[],
         &proxies,
         &get,
-        Path::FirstRead,
+        Path::FirstUse,
     );
     table.forwarded("Forwarded SET", &[], &proxies, &set, Path::Forwarded);
+    let login = "HSET login:# user # role member";
+    let login = Workload::simple(login, ":2", 0..standard::keys(bench) / 2);
+    table.forwarded(
+        "Forwarded HSET of a new hash",
+        &[],
+        &proxies,
+        &login,
+        Path::FirstUse,
+    );
 
     let rows = table.rows;
     bench.spare = Some(direct);
@@ -104,7 +113,7 @@ enum Path {
     Held,
     Forwarded,
     /// Each key is asked for once, so that none is held yet.
-    FirstRead,
+    FirstUse,
 }
 
 struct Table<'a> {
@@ -167,10 +176,10 @@ impl Table<'_> {
             next_key += slice;
             let mut load = match path {
                 Path::Held | Path::Forwarded => Load::warmed(server, workload, DEPTH),
-                Path::FirstRead => Load::new(server, &fresh, CONNECTIONS, DEPTH),
+                Path::FirstUse => Load::new(server, &fresh, CONNECTIONS, DEPTH),
             };
             let before = cpu_time(self.upstream.id());
-            let sample = if path == Path::FirstRead {
+            let sample = if path == Path::FirstUse {
                 load.sweep()
             } else {
                 load.measure(length)

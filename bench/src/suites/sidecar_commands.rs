@@ -23,7 +23,7 @@ pub const FORWARDED: Suite = Suite::new(
     "Every family: forwarded by the sidecar",
     |bench| fewer_families(|family| forwarded(bench, family)),
     "For each second of the proxy's CPU time. Reads of `strict` keys, and writes with default \
-     settings to keys that are held already; a write to a hash that is not held costs several times \
+     settings to keys that are held already; the first write to an old hash costs twice \
      as much, since it fetches the hash. Each proxy has a Redis of its own. twemproxy does not know streams.",
 );
 

@@ -9,7 +9,7 @@ use holdover_keyspace::Millis;
 use holdover_resp::{Protocol, Reply};
 
 use super::Sidecar;
-use super::copies::{Cooling, Epochs, Recheck};
+use super::copies::{Cooling, Epochs, OldKeys, Recheck};
 use super::job::Job;
 use super::link::{Connections, Shard};
 use super::outage::{Backlog, Lane, LiveStamps, Refills, Replay};
@@ -47,6 +47,7 @@ pub(super) struct State {
     pub epochs: Epochs,
     pub recheck: Recheck,
     pub cooling: Cooling,
+    pub old_keys: OldKeys,
     pub backlog: Backlog,
     pub replay: Replay,
     pub refills: Refills,
@@ -86,6 +87,7 @@ impl State {
             epochs,
             recheck: Recheck::default(),
             cooling: Cooling::default(),
+            old_keys: OldKeys::default(),
             replay: Replay::default(),
             backlog,
             refills: Refills::default(),

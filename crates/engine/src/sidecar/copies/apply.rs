@@ -7,30 +7,68 @@ use holdover_commands::{Context, Effects, args};
 use holdover_keyspace::{Millis, View};
 
 use super::install::{NO_KEY, deadline_of, is_holdable};
-use super::{MAX_VALUE_BYTES, ShortKey, note};
+use super::{MAX_VALUE_BYTES, ShortKey, drop_copy, note};
 use crate::sidecar::job::{Job, Step};
 use crate::sidecar::state::Turn;
 
 const KEPT_REPLY_BYTES: usize = 4 << 10;
 
+/// What a write is applied to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::sidecar) enum Basis {
+    /// A trusted copy, whose key is tracked.
+    Copy,
+    /// Nothing, since it replaces the key.
+    Any,
+    /// A key that is not held, and that is most likely new. If it is not, it is fetched.
+    Absence,
+}
+
 /// How a write was sent that is to be applied to the copy.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::sidecar) struct Wrap {
     sent_at: Millis,
-    /// It sets a key that may not be tracked, so a `PTTL` goes before it too. Otherwise it needs a
-    /// trusted copy, whose key is.
-    pub tracks_first: bool,
+    basis: Basis,
     /// It may be older than a write that this node has acknowledged.
     pub is_spoiled: bool,
 }
 
 impl Wrap {
-    pub fn new(sent_at: Millis, tracks_first: bool) -> Self {
+    pub fn new(sent_at: Millis, basis: Basis) -> Self {
         Self {
             sent_at,
-            tracks_first,
+            basis,
             is_spoiled: false,
         }
+    }
+
+    /// Whether its key may not be tracked, so that a `PTTL` goes before it too.
+    pub fn tracks_first(self) -> bool {
+        self.basis != Basis::Copy
+    }
+}
+
+/// The replies to the `PTTL`s around a write.
+#[derive(Clone, Copy, Default)]
+pub(in crate::sidecar) struct Ttls {
+    pub before: Option<i64>,
+    pub after: Option<i64>,
+}
+
+/// The hashes of some keys that were taken for new and were not, such as counters that other nodes
+/// edit too. Their next write is sent with its fetch, and so does not wait for two round trips.
+pub(in crate::sidecar) struct OldKeys(Box<[u64; 4096]>);
+
+impl Default for OldKeys {
+    fn default() -> Self {
+        Self(Box::new([0; _]))
+    }
+}
+
+impl OldKeys {
+    fn place(&mut self, key: &[u8]) -> (&mut u64, u64) {
+        let hash = xxhash_rust::xxh3::xxh3_64(key);
+        (&mut self.0[hash as usize % self.0.len()], hash)
     }
 }
 
@@ -42,36 +80,58 @@ fn has_negative_zero(step: &Step) -> bool {
 }
 
 impl Turn<'_> {
-    /// Does to the copy what a write did upstream, where it gave `reply` and left `ttl`.
+    /// Whether an edit of this key is to be sent as one of a new key, which it then expects.
+    pub(in crate::sidecar) fn expect_new(&mut self, shard: usize, db: usize, key: &[u8]) -> bool {
+        let (place, hash) = self.state.old_keys.place(key);
+        *place != hash
+            && !self.state.cooling.is_resting(db, key, self.now)
+            && self.await_copy(&mut self.lock_key(db, key), shard, key)
+    }
+
+    /// Does to the copy what a write did upstream, where it gave `reply`. True if the key has to be
+    /// fetched before the write is answered.
     pub(in crate::sidecar) fn apply_to_copy(
         &mut self,
         shard: usize,
         (job, step): (&Job, &Step),
         reply: &[u8],
         wrap: Wrap,
-        ttl: Option<i64>,
-    ) {
-        let key = step.args[1];
+        ttls: Ttls,
+    ) -> bool {
+        let (key, was_expected) = (step.args[1], wrap.basis == Basis::Absence);
+        let is_old = was_expected && ttls.before != Some(NO_KEY);
         let may_apply =
             !self.state.backlog.is_pending(step.db, key) && self.engine.make_room(MAX_VALUE_BYTES);
         let mut view = self.lock_key(step.db, key);
         job.requests.offer_to(&mut view);
-        let changed = ttl
-            .filter(|_| may_apply && !wrap.is_spoiled && !has_negative_zero(step))
+        if was_expected {
+            drop_copy(&mut view, key);
+        }
+        let changed = ttls
+            .after
+            .filter(|_| may_apply && !is_old && !wrap.is_spoiled && !has_negative_zero(step))
             .and_then(|ttl| self.run_on_copy(&mut view, shard, step, reply, wrap, ttl));
-        if changed.is_none() && may_apply {
+        if let Some(changed) = changed {
+            drop(view);
+            self.link(shard).own_invalidation = changed.then(|| ShortKey::from_slice(key));
+            return false;
+        }
+        // A fetch that is already on its way must not be sent again for each write behind it.
+        let is_fetched = !was_expected
+            && view
+                .holding(key)
+                .is_some_and(|holding| holding.note == Some(note::FETCHING));
+        if may_apply && !is_fetched {
             view.forget(key);
         }
         drop(view);
-        match changed {
-            Some(changed) => {
-                self.link(shard).own_invalidation = changed.then(|| ShortKey::from_slice(key))
-            }
-            None => {
-                self.forget_written(std::slice::from_ref(step));
-                self.fetch_keys(shard, std::slice::from_ref(step));
-            }
+        if is_old {
+            let (place, hash) = self.state.old_keys.place(key);
+            *place = hash;
         }
+        self.forget_written(std::slice::from_ref(step));
+        self.fetch_keys(shard, std::slice::from_ref(step));
+        was_expected
     }
 
     /// Whether the write changed the key, or `None` if the copy cannot be shown to match the upstream.
@@ -86,7 +146,7 @@ impl Turn<'_> {
     ) -> Option<bool> {
         let ((command, _), key) = (step.data()?, step.args[1]);
         let mark = self.state.shards[shard].epoch.trusted();
-        if !wrap.tracks_first && view.holding(key)?.mark != mark {
+        if !wrap.tracks_first() && view.holding(key)?.mark != mark {
             return None;
         }
         let (own_reply, mut effects) = (&mut self.state.own_reply, Effects::default());

@@ -1,7 +1,7 @@
 //! Fetching a key from the upstream.
 
 use holdover_keyspace::value::{FieldTtl, Hash};
-use holdover_keyspace::{Content, Millis, Stored, Value};
+use holdover_keyspace::{Content, Millis, Stored, Value, View};
 use holdover_resp::Frame;
 
 use super::install::{Found, NO_KEY, PASS_TIME, deadline_of, is_holdable};
@@ -90,16 +90,22 @@ impl Turn<'_> {
         let mut view = self.lock_key(db, key);
         if let Some(item) = view.peek(key) {
             self.state.cooling.begin(db, &item, self.now);
-        } else if view.holding(key).is_none() && !self.state.backlog.is_pending(db, key) {
-            view.set_placeholder(
-                key,
-                note::FETCHING,
-                Some(self.now + PASS_TIME),
-                self.state.shards[shard].epoch.unchecked(),
-            );
+        } else {
+            self.await_copy(&mut view, shard, key);
         }
         drop(view);
         self.send_fill(self.link_id(shard), fill);
+    }
+
+    /// Notes that a copy is on its way. False if something is known of the key already.
+    pub(super) fn await_copy(&self, view: &mut View, shard: usize, key: &[u8]) -> bool {
+        let is_unknown =
+            view.holding(key).is_none() && !self.state.backlog.is_pending(view.db(), key);
+        if is_unknown {
+            let mark = self.state.shards[shard].epoch.unchecked();
+            view.set_placeholder(key, note::FETCHING, Some(self.now + PASS_TIME), mark);
+        }
+        is_unknown
     }
 
     pub(super) fn fetch_for_mirror(&mut self, id: ConnectionId, db: usize, key: &[u8]) {

@@ -15,7 +15,7 @@ mod wanted;
 
 use holdover_keyspace::{DATABASES, Holding, OWN, Stripes, View};
 
-pub(super) use self::apply::Wrap;
+pub(super) use self::apply::{Basis, OldKeys, Ttls, Wrap};
 pub(super) use self::cooling::Cooling;
 pub(super) use self::epochs::{Epoch, Epochs};
 pub(super) use self::fill::Fill;

@@ -9,23 +9,27 @@ use super::ConnectionId;
 use super::connection::{Bonus, Expect, Role};
 use super::health::is_unavailable;
 use super::replies::{error_text, integer, parse};
-use crate::sidecar::copies::Wrap;
+use crate::sidecar::copies::{Ttls, Wrap};
 use crate::sidecar::job::{Job, JobKind, Step};
 use crate::sidecar::state::Turn;
 use crate::sidecar::translate::translate;
 
-/// The write's own reply and the `PTTL` after it, out of the reply to a wrapping `EXEC`.
-fn unwrap(reply: &[u8], wrap: Wrap) -> Option<(&[u8], Option<i64>)> {
-    let mut rest = reply.strip_prefix(if wrap.tracks_first {
+/// The write's own reply and the `PTTL`s, out of the reply to a wrapping `EXEC`.
+fn unwrap(reply: &[u8], wrap: Wrap) -> Option<(&[u8], Ttls)> {
+    let mut rest = reply.strip_prefix(if wrap.tracks_first() {
         b"*3\r\n"
     } else {
         b"*2\r\n"
     })?;
     let mut next = || rest.split_off(..FrameScanner::new().scan(rest).ok()??);
-    if wrap.tracks_first {
-        next()?;
-    }
-    Some((next()?, integer(rest)))
+    let before = if wrap.tracks_first() {
+        integer(next()?)
+    } else {
+        None
+    };
+    let own = next()?;
+    let after = integer(rest);
+    Some((own, Ttls { before, after }))
 }
 
 /// Why a job failed, if it did. An error while queueing is the cause of the one that `EXEC` gives.
@@ -80,7 +84,7 @@ impl Turn<'_> {
             return self.follow(id, job, redirection);
         }
 
-        let (steps, mut reply) = (job.steps(), reply);
+        let (steps, mut reply, mut awaits_fetch) = (job.steps(), reply, false);
         match bonus {
             Bonus::Fills(sent_at) => self.install_text(
                 shard,
@@ -90,10 +94,10 @@ impl Turn<'_> {
                 &parse(reply),
             ),
             Bonus::Wrapped(wrap) => {
-                let ttl_after;
-                (reply, ttl_after) =
-                    unwrap(reply, wrap).unwrap_or((early_error.as_deref().unwrap_or(reply), None));
-                self.apply_to_copy(shard, (&job, &steps[0]), reply, wrap, ttl_after);
+                let (failure, ttls) = (early_error.as_deref().unwrap_or(reply), Ttls::default());
+                let (own, ttls) = unwrap(reply, wrap).unwrap_or((failure, ttls));
+                reply = own;
+                awaits_fetch = self.apply_to_copy(shard, (&job, &steps[0]), reply, wrap, ttls);
             }
             Bonus::None | Bonus::HeldBack => self.forget_written(&steps),
         }
@@ -104,7 +108,7 @@ impl Turn<'_> {
             self.note_script_command(step);
         }
         let is_held_back = if is_shared {
-            bonus == Bonus::HeldBack
+            bonus == Bonus::HeldBack || awaits_fetch
         } else {
             self.follow_up_private(id, shard, &job, &steps)
         };
@@ -112,7 +116,7 @@ impl Turn<'_> {
             let mut answer = Reply::new(job.reply_to.protocol());
             translate(reply, &job, &steps, &mut answer);
             drop(steps);
-            return self.hold_back(shard, is_shared, (job, answer));
+            return self.hold_back(shard, bonus == Bonus::HeldBack, (job, answer));
         }
         match self.share_text(reply) {
             Some(text) => self.answer(&job.reply_to, |out| out.shared_bulk(&text)),
@@ -172,7 +176,7 @@ impl Turn<'_> {
         self.must_hold_back(steps)
     }
 
-    /// Keeps an answer until a `PING` after its job is answered. A job on the link was sent with one.
+    /// Keeps an answer until a `PING` after its job is answered. It may have been sent with one.
     fn hold_back(&mut self, shard: usize, has_ping: bool, held: (Job, Reply)) {
         let (link, release) = (self.link(shard), Expect::Release(Some(Box::new(held))));
         let is_its_ping =

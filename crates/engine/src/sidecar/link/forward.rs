@@ -4,7 +4,8 @@ use holdover_commands::Class;
 
 use super::ConnectionId;
 use super::connection::{Bonus, Connection, Expect};
-use crate::sidecar::copies::{Held, MAX_VALUE_BYTES, Wrap};
+use crate::sidecar::copies::{Basis, Held, MAX_VALUE_BYTES, Wrap};
+use crate::sidecar::handling::Fetch;
 use crate::sidecar::job::{Job, Step, steps_of};
 use crate::sidecar::state::Turn;
 
@@ -22,7 +23,7 @@ impl Connection {
             }
             Bonus::Wrapped(wrap) => {
                 self.send(&[b"MULTI"], Expect::Queued);
-                if wrap.tracks_first {
+                if wrap.tracks_first() {
                     self.send(&[b"PTTL", steps[0].args[1]], Expect::Queued);
                 }
                 self.write_requests(&job.requests);
@@ -139,12 +140,20 @@ impl Turn<'_> {
         };
         match (step.name(), may_wrap) {
             ("get", _) if self.held(shard, step.db, key) != Held::Yes => Bonus::Fills(self.now),
-            (_, true) => match self.held(shard, step.db, key) {
-                Held::Yes => Bonus::Wrapped(Wrap::new(self.now, false)),
-                _ if is_long_set() => Bonus::Wrapped(Wrap::new(self.now, true)),
-                Held::Soon => Bonus::Wrapped(Wrap::new(self.now, false)),
-                Held::No | Held::Never => Bonus::None,
-            },
+            (_, true) => {
+                let basis = match self.held(shard, step.db, key) {
+                    Held::Yes => Basis::Copy,
+                    _ if is_long_set() => Basis::Any,
+                    Held::Soon => Basis::Copy,
+                    Held::No
+                        if handling.fetch == Fetch::Any && self.expect_new(shard, step.db, key) =>
+                    {
+                        Basis::Absence
+                    }
+                    Held::No | Held::Never => return Bonus::None,
+                };
+                Bonus::Wrapped(Wrap::new(self.now, basis))
+            }
             _ => Bonus::None,
         }
     }

@@ -242,3 +242,36 @@ fn long_values_in_a_pipeline_arrive_whole_and_are_held() {
         }
     }
 }
+
+#[test]
+fn a_new_hash_is_held_with_no_fetch_and_an_old_one_before_its_edit_is_answered() {
+    for flavor in FLAVORS {
+        let (redis, mut node) = start(flavor, &[]);
+        let mut direct = redis.client();
+        direct.run_all(&["HSET old a 1", "HSET shared a 1", "CONFIG RESETSTAT"]);
+        node.client
+            .run_all(&["HSET new a 1", "EXPIRE new 99", "HINCRBY new a 1"]);
+        node.accept(&["HSET changed a 1", "HDEL missing a"]);
+        direct.run_all(&["HSET changed a 2", "HSET missing a 3"]);
+        assert_eq!(node.run("HGET new a"), "2");
+        assert!(!direct.run("INFO commandstats").text().contains("evalsha"));
+        assert_eq!(node.run("HGET changed a"), "2");
+        assert_eq!(node.run("HGET missing a"), "3");
+        for round in 1..4 {
+            assert_eq!(node.run("HINCRBY shared a 1"), 2 * round);
+            assert_eq!(direct.run("HINCRBY shared a 1"), 2 * round + 1);
+        }
+        assert_eq!(node.run("HGET shared a"), "7");
+        assert_eq!(
+            node.client.run_all(&["HSET old b 2", "HSET old c 3"]),
+            [1, 1]
+        );
+        node.accept(&["HSET old d 4"]);
+        direct.run("HSET last a 1");
+        node.accept(&["HSET last b 2"]);
+        node.cut();
+        assert_eq!(node.run("HKEYS last").texts(), ["a", "b"]);
+        assert_eq!(node.run("HLEN old"), 4);
+        assert!((1..=99).contains(&node.run("TTL new").integer()));
+    }
+}
