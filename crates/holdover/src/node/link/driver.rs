@@ -16,8 +16,6 @@ use tokio::task::spawn_blocking;
 use super::listening::Listeners;
 use super::socket::Socket;
 
-const EVENTS_AT_ONCE: usize = 256;
-
 pub(in crate::node) struct Driver {
     pub(super) link: Link,
     pub(super) upstream: Upstream,
@@ -47,7 +45,7 @@ impl Driver {
             runtime,
             sockets: Mutex::new(Sockets {
                 poll,
-                events: Events::with_capacity(EVENTS_AT_ONCE),
+                events: Events::with_capacity(16),
                 by_id: BTreeMap::new(),
                 actions: Vec::new(),
             }),
@@ -83,18 +81,20 @@ impl Driver {
             by_id,
             ..
         } = &mut *self.sockets.lock();
-        // After a failure the events are still there for the next tick.
-        while poll.poll(events, Some(Duration::ZERO)).is_ok() {
-            for event in &*events {
-                let id = event.token().0 as ConnectionId;
-                if let Some(socket) = by_id.get_mut(&id)
-                    && let Err(cause) = socket.serve(event, poll.registry(), &self.link)
-                {
-                    self.link.handle_closed(id, &cause.to_string());
-                }
-            }
-            if events.iter().count() < EVENTS_AT_ONCE {
-                break;
+        // One poll must take all, since nothing would tell of the rest. With kqueue a socket has two.
+        if events.capacity() < 2 * by_id.len() {
+            *events = Events::with_capacity(4 * by_id.len());
+        }
+        // After a failure they are still there for the next tick.
+        if poll.poll(events, Some(Duration::ZERO)).is_err() {
+            return;
+        }
+        for event in &*events {
+            let id = event.token().0 as ConnectionId;
+            if let Some(socket) = by_id.get_mut(&id)
+                && let Err(cause) = socket.serve(event, poll.registry(), &self.link)
+            {
+                self.link.handle_closed(id, &cause.to_string());
             }
         }
     }
