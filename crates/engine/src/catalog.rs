@@ -16,10 +16,10 @@ pub(crate) type PlainHandler = fn(&Engine, &mut Reply, &[&[u8]]) -> Result<(), E
 /// What runs a command, which also says where it may run.
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
-    /// Runs on a view of its keys' stripes. A quick one is timed only when sampled.
+    /// Runs on a view of its keys' stripes. With up to `quick_arguments` it is timed only when sampled.
     Data {
         command: &'static Command,
-        is_quick: bool,
+        quick_arguments: u8,
         handling: Handling,
     },
     /// Runs anywhere, in scripts too, so it must not lock a stripe.
@@ -68,6 +68,17 @@ const QUICK: &[&str] = &[
     "zcard",
 ];
 
+/// The most arguments with which a command is quick. On a collection, that is one element's worth.
+fn quick_arguments(name: &str) -> u8 {
+    match name {
+        _ if QUICK.contains(&name) => u8::MAX,
+        "lpop" | "rpop" => 2,
+        "lpush" | "rpush" | "sadd" | "srem" | "zrem" | "hdel" => 3,
+        "hset" | "hincrby" | "zadd" | "zincrby" => 4,
+        _ => 0,
+    }
+}
+
 /// The engine's own commands.
 const FAMILIES: &[&[Entry]] = &[
     control::client::COMMANDS,
@@ -95,7 +106,7 @@ pub(crate) static CATALOG: LazyLock<Table<Entry>> = LazyLock::new(|| {
             flags: command.flags,
             handler: Action::Data {
                 command,
-                is_quick: QUICK.contains(&command.name),
+                quick_arguments: quick_arguments(command.name),
                 handling: Handling::of(command),
             },
         });

@@ -126,9 +126,9 @@ impl Session {
         let is_quick = matches!(
             request.entry,
             Some(Entry {
-                handler: Action::Data { is_quick: true, .. },
+                handler: Action::Data { quick_arguments, .. },
                 ..
-            })
+            }) if request.args.len() <= usize::from(*quick_arguments)
         );
         let is_sampled = self.until_sample == 0;
         self.until_sample = if is_sampled {

@@ -217,15 +217,25 @@ impl<'a> Step<'a> {
     }
 
     /// The keys that it names. For an unknown command that is a guess, which a redirection corrects.
-    #[inline]
+    #[inline(always)]
     pub fn keys(&self) -> impl Iterator<Item = &'a [u8]> + Clone + '_ {
-        let (first, positions) = match self.entry {
-            Some(entry) if entry.keys.is_first_only() => (self.args.get(1), KeyPositions::new()),
-            Some(entry) => (None, entry.key_positions(&self.args)),
-            None => (None, self.guess_keys()),
+        let (mut first, mut others) = match self.entry {
+            Some(entry) if entry.keys.is_first_only() => (self.args.get(1).copied(), None),
+            _ => (None, Some(self.key_positions().into_iter())),
         };
-        let others = positions.into_iter().map(|at| self.args[at]);
-        first.copied().into_iter().chain(others)
+        std::iter::from_fn(move || {
+            first
+                .take()
+                .or_else(|| Some(self.args[others.as_mut()?.next()?]))
+        })
+    }
+
+    #[inline(never)]
+    fn key_positions(&self) -> KeyPositions {
+        self.entry.map_or_else(
+            || self.guess_keys(),
+            |entry| entry.key_positions(&self.args),
+        )
     }
 
     #[cold]

@@ -124,7 +124,7 @@ impl Turn<'_> {
             .iter()
             .all(|step| matches!(step.class(), Some(Class::Read | Class::Connection)));
         if may_run_here
-            && (only_reads || (!self.is_journal_full(0) && self.state.replay.take_credit()))
+            && (only_reads || (!self.state.backlog.is_full(0) && self.state.replay.take_credit()))
         {
             Route::Here
         } else {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use holdover_commands::Detached;
+use holdover_commands::{Detached, Effects};
 use holdover_keyspace::Millis;
 use holdover_resp::{Protocol, Reply};
 
@@ -29,6 +29,7 @@ pub(super) struct State {
     pub upstream: String,
     pub prefix: String,
     pub timeout: Millis,
+    pub max_stale: Millis,
     /// The first is the server that the URL names. The others are a cluster's primaries.
     pub shards: Vec<Shard>,
     pub connections: Connections,
@@ -62,6 +63,8 @@ pub(super) struct State {
     pub counts: Counts,
     /// For running commands on copies, of which no client is told.
     pub quiet_host: Detached,
+    /// Its buffers serve each job that runs here.
+    pub effects: Effects,
     /// What the last of them replied.
     pub own_reply: Reply,
 }
@@ -76,6 +79,11 @@ impl State {
             upstream: settings.upstream_name.clone(),
             prefix: settings.upstream_prefix.clone(),
             timeout: settings.upstream_timeout.as_millis() as Millis,
+            max_stale: settings
+                .max_stale
+                .as_millis()
+                .try_into()
+                .unwrap_or(Millis::MAX),
             shards: vec![Shard::new(None, epoch, now)],
             connections: Connections::default(),
             long_input: Bytes::new(),
@@ -99,6 +107,7 @@ impl State {
             refusals_logged_at: 0,
             counts: Counts::default(),
             quiet_host: Detached::default(),
+            effects: Effects::default(),
             own_reply: Reply::new(Protocol::Resp3),
         }
     }

@@ -18,6 +18,7 @@ pub(super) struct Progress {
 
 pub(in crate::sidecar) struct Backlog {
     journal: Journal,
+    most_bytes: u64,
     node: [u8; 6],
     has_run_before: bool,
     next_sequence: u64,
@@ -72,6 +73,7 @@ impl Backlog {
             oldest_time: 0,
             farthest_reach: 0,
             journal: journal.clone(),
+            most_bytes: settings.max_journal as u64,
         };
         progress
             .iter()
@@ -139,6 +141,12 @@ impl Backlog {
         } else {
             self.journal.end() - self.replay_from
         }
+    }
+
+    /// Whether the journal would pass `max-journal` with so much more.
+    #[inline]
+    pub fn is_full(&self, more_bytes: usize) -> bool {
+        self.journal.disk_bytes() + more_bytes as u64 > self.most_bytes
     }
 
     pub fn oldest_time(&self) -> Option<Millis> {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use holdover_commands::{
     Block, Call, Class, Command, Context, Effects, Error, Event, EventClass, Host, Scripts, args,
 };
-use holdover_keyspace::{Stripes, View};
+use holdover_keyspace::{Keyspace, Stripes, View};
 use holdover_resp::Reply;
 use smallvec::SmallVec;
 
@@ -44,6 +44,21 @@ struct Execution<'t, 'e> {
     /// A script tried what it may not, and that is its answer even if it caught the error.
     script_refusal: Option<Error>,
     block: Option<Block>,
+}
+
+#[inline]
+fn stripes_of(keyspace: &Keyspace, steps: &[Step]) -> Stripes {
+    let mut stripes = Stripes::NONE;
+    for step in steps {
+        match step.data() {
+            Some((command, _)) if command.flags.locks_all => return Stripes::ALL,
+            Some(_) => step
+                .keys()
+                .for_each(|key| stripes = stripes.with(keyspace.hash(key))),
+            None => {}
+        }
+    }
+    stripes
 }
 
 impl Turn<'_> {
@@ -106,16 +121,11 @@ impl Turn<'_> {
     ) -> (bool, Option<Block>) {
         let engine = self.engine;
         engine.make_room(job.bytes);
-        let stripes = steps
-            .iter()
-            .filter_map(|step| Some(step.data()?.0.stripes(&engine.keyspace, &step.args)));
-        let mut view = engine
-            .keyspace
-            .lock(stripes.fold(Stripes::NONE, Stripes::union), 0);
+        let mut view = engine.keyspace.lock(stripes_of(&engine.keyspace, steps), 0);
         if let Some(buffer) = job.buffer {
             view.offer(buffer.clone());
         }
-        let mut effects = Effects::default();
+        let mut effects = std::mem::take(&mut self.state.effects);
         let host = EngineHost::new(engine, Some(job.client), &mut effects);
         effects.set_wants_intents(true);
         let mut execution = Execution {
@@ -148,6 +158,8 @@ impl Turn<'_> {
                 .extend(std::mem::take(&mut state.awaiting_writes).into_values());
         }
         execution.host.finish(&mut view, &mut effects);
+        effects.clear();
+        state.effects = effects;
         (is_guess, execution.block)
     }
 }

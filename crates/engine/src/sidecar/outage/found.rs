@@ -70,6 +70,7 @@ fn seen_of(content: Content, latest: Option<Latest>, next_record: Position) -> S
 
 impl Found {
     /// Brings a key into the view, and tells what is known of it. `own` is the job's last change to it.
+    #[inline(always)]
     pub fn of(
         turn: &mut Turn,
         view: &mut View,

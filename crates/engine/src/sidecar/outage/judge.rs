@@ -167,19 +167,13 @@ impl Turn<'_> {
     }
 
     pub(in crate::sidecar) fn is_too_stale(&self, epoch: Epoch) -> bool {
-        let staleness = self.state.epochs.staleness(epoch, self.now);
-        staleness > 0 && staleness as u128 > self.engine.settings().max_stale.as_millis()
-    }
-
-    pub(in crate::sidecar) fn is_journal_full(&self, more_bytes: usize) -> bool {
-        self.sidecar.journal.disk_bytes() + more_bytes as u64
-            > self.engine.settings().max_journal as u64
+        self.state.epochs.staleness(epoch, self.now) > self.state.max_stale
     }
 
     /// Makes sure beforehand that a write of about this size can be journaled.
     pub(in crate::sidecar) fn check_journal(&self, bytes: usize) -> Result<(), Refusal> {
         const FRAMING_BYTES: usize = 128;
-        if self.is_journal_full(bytes + FRAMING_BYTES) {
+        if self.state.backlog.is_full(bytes + FRAMING_BYTES) {
             return Err(Refusal::JournalFull);
         }
         self.sidecar

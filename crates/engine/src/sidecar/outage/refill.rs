@@ -84,9 +84,8 @@ impl Turn<'_> {
             time,
             identity: self.state.epochs.identity(self.state.shards[shard].epoch),
         };
-        let max_stale = Millis::try_from(self.engine.settings().max_stale.as_millis());
         let (oldest, refills) = (
-            self.now.saturating_sub(max_stale.unwrap_or(Millis::MAX)),
+            self.now.saturating_sub(self.state.max_stale),
             &mut self.state.refills,
         );
         refills.deletes_bytes += delete.bytes();
