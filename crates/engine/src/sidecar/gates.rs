@@ -18,11 +18,11 @@ struct Gate {
     outage: AtomicI64,
 }
 
-/// The last epoch of a shard that is down, and when it ended.
+/// The last epoch of a shard that is down, and until when its copies are served.
 #[derive(Clone, Copy)]
 pub(super) struct Outage {
     pub epoch: Epoch,
-    pub since: Millis,
+    pub serves_until: Millis,
 }
 
 pub(super) struct Gates {
@@ -101,12 +101,14 @@ impl Gates {
         let bits = self.shards[shard].outage.load(Acquire);
         (bits != 0).then(|| Outage {
             epoch: Epoch::of_mark(bits as u8),
-            since: bits >> 8,
+            serves_until: bits >> 8,
         })
     }
 
     pub fn set_outage(&self, shard: usize, outage: Option<Outage>) {
-        let bits = outage.map_or(0, |it| it.since << 8 | i64::from(it.epoch.trusted()));
+        let bits = outage.map_or(0, |outage| {
+            outage.serves_until.min(Millis::MAX >> 8) << 8 | i64::from(outage.epoch.trusted())
+        });
         self.shards[shard].outage.store(bits, Release);
     }
 

@@ -73,9 +73,10 @@ impl Turn<'_> {
         self.sidecar
             .gates
             .set_trusted_mark(index, is_trusted.then(|| shard.epoch.trusted()));
+        let ended_at = self.now - self.state.epochs.staleness(shard.epoch, self.now);
         let outage = (phase == Phase::Down).then(|| Outage {
             epoch: shard.epoch,
-            since: self.now - self.state.epochs.staleness(shard.epoch, self.now),
+            serves_until: ended_at.saturating_add(self.state.max_stale),
         });
         self.sidecar.gates.set_outage(index, outage);
         self.state.to_wake.append(&mut shard.barrier_waiters);

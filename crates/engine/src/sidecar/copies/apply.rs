@@ -55,23 +55,6 @@ pub(in crate::sidecar) struct Ttls {
     pub after: Option<i64>,
 }
 
-/// The hashes of some keys that were taken for new and were not, such as counters that other nodes
-/// edit too. Their next write is sent with its fetch, and so does not wait for two round trips.
-pub(in crate::sidecar) struct OldKeys(Box<[u64; 4096]>);
-
-impl Default for OldKeys {
-    fn default() -> Self {
-        Self(Box::new([0; _]))
-    }
-}
-
-impl OldKeys {
-    fn place(&mut self, key: &[u8]) -> (&mut u64, u64) {
-        let hash = xxhash_rust::xxh3::xxh3_64(key);
-        (&mut self.0[hash as usize % self.0.len()], hash)
-    }
-}
-
 /// Whether the upstream keeps the sign of such a score hangs on how it has encoded the set.
 fn has_negative_zero(step: &Step) -> bool {
     let is_negative_zero =
@@ -80,14 +63,6 @@ fn has_negative_zero(step: &Step) -> bool {
 }
 
 impl Turn<'_> {
-    /// Whether an edit of this key is to be sent as one of a new key, which it then expects.
-    pub(in crate::sidecar) fn expect_new(&mut self, shard: usize, db: usize, key: &[u8]) -> bool {
-        let (place, hash) = self.state.old_keys.place(key);
-        *place != hash
-            && !self.state.cooling.is_resting(db, key, self.now)
-            && self.await_copy(&mut self.lock_key(db, key), shard, key)
-    }
-
     /// Does to the copy what a write did upstream, where it gave `reply`. True if the key has to be
     /// fetched before the write is answered.
     pub(in crate::sidecar) fn apply_to_copy(
@@ -126,8 +101,7 @@ impl Turn<'_> {
         }
         drop(view);
         if is_old {
-            let (place, hash) = self.state.old_keys.place(key);
-            *place = hash;
+            self.state.old_keys.note(key);
         }
         self.forget_written(std::slice::from_ref(step));
         self.fetch_keys(shard, std::slice::from_ref(step));

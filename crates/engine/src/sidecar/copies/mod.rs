@@ -9,18 +9,20 @@ mod epochs;
 mod fill;
 mod install;
 mod mirror;
+mod new_keys;
 mod recheck;
 mod touches;
 mod wanted;
 
 use holdover_keyspace::{DATABASES, Holding, OWN, Stripes, View};
 
-pub(super) use self::apply::{Basis, OldKeys, Ttls, Wrap};
+pub(super) use self::apply::{Basis, Ttls, Wrap};
 pub(super) use self::cooling::Cooling;
 pub(super) use self::epochs::{Epoch, Epochs};
 pub(super) use self::fill::Fill;
 pub(super) use self::install::is_holdable;
 pub(super) use self::mirror::Mirror;
+pub(super) use self::new_keys::OldKeys;
 pub(super) use self::recheck::Recheck;
 pub(super) use self::touches::Touches;
 use super::job::Step;

@@ -131,8 +131,7 @@ impl Session {
     /// Whether fallback would answer from these very entries, and have nothing to note.
     #[inline(never)]
     fn knows_in_outage(&self, outage: Outage, view: &mut View, request: &Incoming) -> bool {
-        let is_recent =
-            self.last_active - outage.since < self.settings.max_stale.as_millis() as i64;
+        let is_recent = view.now() <= outage.serves_until;
         let is_served = |mark| match mark {
             // The library tells its caller when a value is only a part, which takes the backlog.
             OWN => !self.client.peer.trusted,
