@@ -3,7 +3,10 @@
 //! A key is remembered and invalidated while its stripe is held, so an invalidation is in the
 //! reader's mailbox before the write is acknowledged.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use foldhash::fast::RandomState;
 use holdover_resp::{Protocol, Reply};
@@ -11,6 +14,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::NameMap;
 use crate::{
     attention::{Attention, AttentionCell},
     clients::Client,
@@ -100,6 +104,8 @@ type Readers = SmallVec<[u64; 2]>;
 struct Table {
     readers: BTreeMap<u64, Tracker>,
     broadcast: BTreeMap<u64, Tracker>,
+    /// The ids in `broadcast`, by the length of a prefix and then by the prefix.
+    prefixes: BTreeMap<usize, NameMap<BTreeSet<u64>>>,
     keys: IndexMap<Box<[u8]>, Readers, RandomState>,
     key_bytes: usize,
     max_keys: usize,
@@ -123,6 +129,22 @@ impl Table {
                 .swap_remove_index(fastrand::usize(..self.keys.len()))
             {
                 self.tell_readers(&key, &ids, None);
+            }
+        }
+    }
+
+    fn stop_broadcast(&mut self, id: u64) {
+        let tracker = self.broadcast.remove(&id);
+        for prefix in tracker.iter().flat_map(|tracker| &tracker.options.prefixes) {
+            let alike = self.prefixes.entry(prefix.len()).or_default();
+            if let Some(ids) = alike.get_mut(prefix) {
+                ids.remove(&id);
+                if ids.is_empty() {
+                    alike.remove(prefix);
+                }
+            }
+            if alike.is_empty() {
+                self.prefixes.remove(&prefix.len());
             }
         }
     }
@@ -152,9 +174,13 @@ impl Tracking {
         table.shrink();
     }
 
-    /// Starts tracking for a client, or changes its options within one mode.
+    /// Starts tracking for a client, or changes its options within one mode. Prefixes are only added.
     pub fn enable(&self, client: &Arc<Client>, options: TrackingOptions) {
         let table = &mut *self.table.lock();
+        for prefix in &options.prefixes {
+            let alike = table.prefixes.entry(prefix.len()).or_default();
+            alike.entry(prefix.clone()).or_default().insert(client.id);
+        }
         let group = if options.which == Which::Broadcast {
             &mut table.broadcast
         } else {
@@ -173,7 +199,7 @@ impl Tracking {
     pub fn disable(&self, client: &Client) {
         let mut table = self.table.lock();
         table.readers.remove(&client.id);
-        table.broadcast.remove(&client.id);
+        table.stop_broadcast(client.id);
         if table.readers.is_empty() {
             table.forget_keys();
             self.attention
@@ -212,15 +238,10 @@ impl Tracking {
         if let Some(ids) = table.keys.swap_remove(key) {
             table.tell_readers(key, &ids, writer);
         }
-        for tracker in table.broadcast.values() {
-            if tracker
-                .options
-                .prefixes
-                .iter()
-                .any(|prefix| key.starts_with(prefix))
-            {
-                tracker.invalidate(Some(key), writer);
-            }
+        let lengths = table.prefixes.range(..=key.len());
+        let groups = lengths.filter_map(|(&len, alike)| alike.get(&key[..len]));
+        for id in groups.flatten() {
+            table.broadcast[id].invalidate(Some(key), writer);
         }
     }
 

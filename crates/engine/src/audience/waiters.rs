@@ -10,12 +10,14 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
+use holdover_commands::Keys;
 use holdover_keyspace::{DATABASES, Kind, Millis};
 use parking_lot::Mutex;
 
 use super::NameMap;
 use crate::{
     attention::{Attention, AttentionCell},
+    catalog::Entry,
     clients::Client,
 };
 
@@ -26,18 +28,21 @@ const TURN_MS: Millis = 100;
 pub(crate) struct Place {
     db: usize,
     keys: Vec<Box<[u8]>>,
-    ticket: u64,
+    wants: Kind,
+    ticket: Ticket,
 }
+
+/// Orders waiters by the type that they want, and then by when they came.
+type Ticket = (u8, u64);
 
 struct Waiter {
     client: Arc<Client>,
-    wants: Kind,
     has_turn: bool,
 }
 
 #[derive(Default)]
 struct Queue {
-    by_ticket: BTreeMap<u64, Waiter>,
+    by_ticket: BTreeMap<Ticket, Waiter>,
     turns: usize,
     holds_back_until: Millis,
     held_back: Vec<Arc<Client>>,
@@ -49,9 +54,8 @@ impl Queue {
         let most = if kind == Kind::Stream { usize::MAX } else { 1 };
         let suited = self
             .by_ticket
-            .values_mut()
-            .filter(|waiter| waiter.wants == kind);
-        for waiter in suited.take(most).filter(|waiter| !waiter.has_turn) {
+            .range_mut((kind as u8, 0)..(kind as u8 + 1, 0));
+        for (_, waiter) in suited.take(most).filter(|(_, waiter)| !waiter.has_turn) {
             waiter.has_turn = true;
             self.turns += 1;
             waiter.client.wake();
@@ -87,47 +91,53 @@ impl Waiters {
         }
     }
 
-    /// Joins the end of each key's queue. The caller holds their stripes.
-    pub fn join(
+    /// Joins the end of the queue of each key that a command takes from. The caller holds their
+    /// stripes, or the sidecar's state, so that no write comes between its try and this.
+    pub fn join<'k>(
         &self,
         db: usize,
-        keys: Vec<Box<[u8]>>,
+        entry: Option<&Entry>,
+        keys: impl Iterator<Item = &'k [u8]>,
         wants: Kind,
         client: &Arc<Client>,
     ) -> Place {
+        let is_move = entry.is_some_and(|entry| matches!(entry.keys, Keys::Range { last: 2, .. }));
+        let sources = keys.take(if is_move { 1 } else { usize::MAX });
+        let keys: Vec<Box<[u8]>> = sources.map(Into::into).collect();
         let mut queues = self.queues.lock();
         queues.last_ticket += 1;
-        let ticket = queues.last_ticket;
+        let ticket = (wants as u8, queues.last_ticket);
         for key in &keys {
             let waiter = Waiter {
                 client: client.clone(),
-                wants,
                 has_turn: false,
             };
             let queue = queues.databases[db].entry(key.clone()).or_default();
             queue.by_ticket.insert(ticket, waiter);
         }
         self.attention.set(Attention::WAITERS, true);
-        Place { db, keys, ticket }
+        Place {
+            db,
+            keys,
+            wants,
+            ticket,
+        }
     }
 
     /// Leaves the queues, passing on any turn.
     pub fn leave(&self, place: &Place) {
         self.edit(place.db, &place.keys, |queue| {
-            if let Some(waiter) = queue
-                .by_ticket
-                .remove(&place.ticket)
-                .filter(|waiter| waiter.has_turn)
-            {
+            let waiter = queue.by_ticket.remove(&place.ticket);
+            if waiter.is_some_and(|waiter| waiter.has_turn) {
                 queue.turns -= 1;
-                if waiter.wants != Kind::Stream {
-                    queue.give_turns(waiter.wants);
+                if place.wants != Kind::Stream {
+                    queue.give_turns(place.wants);
                 }
             }
         });
     }
 
-    /// Keeps the place after a turn that found nothing. The caller holds the keys' stripes.
+    /// Keeps the place after a turn that found nothing. The caller holds what `join` needs.
     pub fn stay(&self, place: &Place) {
         self.edit(place.db, &place.keys, |queue| {
             if let Some(waiter) = queue.by_ticket.get_mut(&place.ticket) {

@@ -60,13 +60,10 @@ impl Watches {
         );
     }
 
+    /// Breaks the key's watches and forgets them, so that its next change costs nothing.
     pub fn touch(&self, db: usize, key: &[u8]) {
-        let databases = self.databases.lock();
-        for watcher in databases[db]
-            .get(key)
-            .into_iter()
-            .flat_map(BTreeMap::values)
-        {
+        let mut databases = self.databases.lock();
+        for watcher in databases[db].remove(key).iter().flat_map(BTreeMap::values) {
             watcher.client.is_watch_broken.store(true, Relaxed);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdover_commands::{Block, Error, Keys};
+use holdover_commands::{Block, Error};
 use holdover_keyspace::{Millis, View};
 
 use super::{
@@ -50,13 +50,10 @@ pub(super) fn begin(
         *is_unserved = true;
         return engine.waiters.stay(place);
     }
-    let is_move = request
-        .entry
-        .is_some_and(|entry| matches!(entry.keys, Keys::Range { last: 2, .. }));
-    let sources = request.keys().take(if is_move { 1 } else { usize::MAX });
     let place = engine.waiters.join(
         view.db(),
-        sources.map(Into::into).collect(),
+        request.entry,
+        request.keys(),
         block.wants,
         client,
     );

@@ -203,6 +203,10 @@ impl Session {
 
     /// Lets blocked clients that were woken for this request's keys go first.
     fn held_back_until(&mut self, request: &Incoming) -> Option<Millis> {
+        // With an upstream a blocked request stays in the input, and comes by here in its turn.
+        if self.relay.is_blocked() {
+            return None;
+        }
         if let Some(until) = self.gate.held_until {
             let is_held =
                 self.client.is_held_back.load(Ordering::Acquire) && self.engine.clock.now() < until;

@@ -41,8 +41,6 @@ pub(super) struct State {
     pub parked: VecDeque<Job>,
     /// Sessions with a request that waits for a change of mode or for replay.
     pub waiting: BTreeMap<u64, Arc<Client>>,
-    /// Sessions that block on what this node holds, until its next write.
-    pub awaiting_writes: BTreeMap<u64, Arc<Client>>,
     /// Sessions to wake once the lock is free.
     pub to_wake: Vec<Arc<Client>>,
     pub epochs: Epochs,
@@ -90,7 +88,6 @@ impl State {
             route_version: 0,
             parked: VecDeque::new(),
             waiting: BTreeMap::new(),
-            awaiting_writes: BTreeMap::new(),
             to_wake: Vec::new(),
             epochs,
             recheck: Recheck::default(),

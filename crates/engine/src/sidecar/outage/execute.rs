@@ -148,15 +148,7 @@ impl Turn<'_> {
             }
         }
         let (state, is_guess) = (&mut *execution.turn.state, execution.recorder.has_guessed);
-        if execution
-            .recorder
-            .finish(state, &mut view, job.was_in_flight)
-            && !state.awaiting_writes.is_empty()
-        {
-            state
-                .to_wake
-                .extend(std::mem::take(&mut state.awaiting_writes).into_values());
-        }
+        execution.recorder.finish(state, &mut view, job.was_in_flight);
         execution.host.finish(&mut view, &mut effects);
         effects.clear();
         state.effects = effects;

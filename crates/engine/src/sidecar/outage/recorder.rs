@@ -275,11 +275,11 @@ impl Recorder {
         });
     }
 
-    /// Journals the job's changes as one record. False if it made none.
-    pub fn finish(self, state: &mut State, view: &mut View, was_in_flight: bool) -> bool {
+    /// Journals the job's changes as one record, if it made any.
+    pub fn finish(self, state: &mut State, view: &mut View, was_in_flight: bool) {
         let (mut changes, now): (Vec<Change>, _) = (self.changes, view.now());
         let Some((last, others)) = changes.split_last_mut() else {
-            return false;
+            return;
         };
         for change in others {
             if let Some(item) = outcome_of(view, change) {
@@ -294,6 +294,5 @@ impl Recorder {
         state
             .backlog
             .append(changes, now, state.cut_at, was_in_flight);
-        true
     }
 }

@@ -6,7 +6,7 @@ use holdover_resp::{Reply, encode_command, parse_integer};
 
 use super::Errand;
 use super::canvass::Canvass;
-use crate::Session;
+use crate::audience::Place;
 use crate::clients::Unblock;
 use crate::operator::readiness::Verdict;
 use crate::session::Flow;
@@ -16,6 +16,7 @@ use crate::sidecar::mailbox::Inbox;
 use crate::sidecar::requests::Requests;
 use crate::sidecar::routing::Route;
 use crate::sidecar::state::Turn;
+use crate::{Engine, Session};
 
 /// After losing a connection, the command is not sent again sooner than this.
 const RETRY_DELAY: Millis = 50;
@@ -29,12 +30,20 @@ pub(super) struct Blocked {
     sent_at: Option<Millis>,
     /// The command to try here, with `$` as it stood at the first try.
     resolved: Option<Vec<Vec<u8>>>,
+    /// Where it stands in line while it waits for a write here.
+    place: Option<Place>,
     canvass: Option<Canvass>,
 }
 
 impl Blocked {
     pub fn connection(&self) -> Option<ConnectionId> {
         self.connection.filter(|_| self.inbox.owed() > 0)
+    }
+
+    pub fn leave_line(&mut self, engine: &Engine) {
+        if let Some(place) = self.place.take() {
+            engine.waiters.leave(&place);
+        }
     }
 }
 
@@ -136,6 +145,7 @@ impl Session {
                         connection: None,
                         sent_at: None,
                         resolved: None,
+                        place: None,
                         canvass: is_wait(step).then(Canvass::default),
                     }
                 }
@@ -184,6 +194,9 @@ impl Session {
                 .then(|| retry_at.into_iter().chain(gives_up_at).min())
         });
         self.has_written |= step.writes();
+        if wake_at.is_none() {
+            blocked.leave_line(&engine);
+        }
         match (wake_at, unblock) {
             (Some(wake_at), _) => {
                 self.relay.errand = Some(Errand::Blocked(blocked));
@@ -220,7 +233,11 @@ impl Session {
             .canvass
             .as_mut()
             .and_then(|canvass| canvass.shard(turn));
-        match turn.route(JobKind::Blocking, steps, shard) {
+        let route = turn.route(JobKind::Blocking, steps, shard);
+        if !matches!(route, Route::Here) {
+            blocked.leave_line(turn.engine);
+        }
+        match route {
             Route::Upstream(_)
                 if blocked
                     .sent_at
@@ -263,10 +280,22 @@ impl Session {
                     ),
                     None => turn.run_here(&job, steps),
                 };
+                let waiters = &turn.engine.waiters;
+                match (&block, &blocked.place) {
+                    (None, _) => {}
+                    (Some(_), Some(place)) => waiters.stay(place),
+                    (Some(block), None) => {
+                        let place = waiters.join(
+                            step.db,
+                            step.entry,
+                            step.keys(),
+                            block.wants,
+                            &self.client,
+                        );
+                        blocked.place = Some(place);
+                    }
+                }
                 blocked.resolved = block.and_then(|block| block.retry_with).or(earlier);
-                turn.state
-                    .awaiting_writes
-                    .insert(self.client.id, self.client.clone());
             }
             Route::Wait => {}
         }

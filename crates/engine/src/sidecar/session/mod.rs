@@ -320,7 +320,6 @@ impl Session {
                 .into_iter()
                 .for_each(|id| turn.abandon(id));
             turn.state.waiting.remove(&self.client.id);
-            turn.state.awaiting_writes.remove(&self.client.id);
         });
         self.engine.as_sidecar().wake_link();
     }
@@ -328,10 +327,11 @@ impl Session {
     /// Gives up an errand whose request was answered some other way, or never will be.
     #[inline]
     pub(crate) fn drop_errand(&mut self) {
-        if let Some(Errand::Blocked(blocked)) = self.relay.errand.take()
-            && let Some(id) = blocked.connection()
-        {
-            self.engine.turn(|turn| turn.abandon_wait(id, &self.client));
+        if let Some(Errand::Blocked(mut blocked)) = self.relay.errand.take() {
+            blocked.leave_line(&self.engine);
+            if let Some(id) = blocked.connection() {
+                self.engine.turn(|turn| turn.abandon_wait(id, &self.client));
+            }
         }
     }
 
