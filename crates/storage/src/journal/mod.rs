@@ -12,6 +12,7 @@ mod survey;
 mod writer;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -219,6 +220,15 @@ impl Journal {
             .ok_or(Error::NoRecord(position))?;
         entry.bytes.clone_into(out);
         Ok(())
+    }
+
+    /// Some bytes of the record at `position`, which has been read whole before. They are not checked.
+    pub fn read_part(&self, position: Position, range: Range<usize>) -> Result<Vec<u8>> {
+        let (segment, _) = self.locate(position)?;
+        let start = position + (record::HEADER_BYTES + range.start) as u64;
+        let mut bytes = vec![0; range.len()];
+        segment.file.read_at(&mut bytes, segment.offset_of(start))?;
+        Ok(bytes)
     }
 
     /// Reads on from `from`, which is the position of a record or the end.

@@ -6,6 +6,7 @@ use holdover_storage::{DataFolder, Journal, Options, Position};
 
 use super::SidecarError;
 use super::node_file::NodeFile;
+use super::outline::Outlines;
 use super::pending::{Pending, PendingKeys};
 use super::record::{Act, Change, Lane, Record, Seen, Writes, decode, encode_to};
 use crate::Settings;
@@ -24,6 +25,7 @@ pub(in crate::sidecar) struct Backlog {
     next_sequence: u64,
     last_identity: u64,
     pub keys: PendingKeys,
+    pub(super) outlines: Outlines,
     lanes: HashMap<Lane, Progress>,
     writes: u64,
     /// Every write before this position has been applied.
@@ -67,6 +69,7 @@ impl Backlog {
                 .map_or(1, |stored| stored.next_start_sequence),
             last_identity: 0,
             keys: PendingKeys::default(),
+            outlines: Outlines::default(),
             lanes: HashMap::default(),
             writes: 0,
             replay_from: journal.start(),
@@ -264,6 +267,7 @@ impl Backlog {
             let needed = self.keys.first_needed_record().unwrap_or(compared);
             self.journal.discard_before(needed.min(compared))
         };
+        self.outlines.forget_before(self.journal.start());
         if let Err(error) = result {
             tracing::warn!("replayed writes could not be removed from the disk: {error}");
         }

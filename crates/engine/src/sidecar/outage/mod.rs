@@ -14,6 +14,7 @@ mod found;
 mod image;
 mod judge;
 mod node_file;
+mod outline;
 mod pending;
 mod record;
 mod recorder;

@@ -2,9 +2,11 @@
 //! [`Record`], so the order of fields and variants is part of the format.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use holdover_keyspace::Millis;
 use holdover_storage::Position;
+use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::sidecar::link::slot_of;
@@ -40,6 +42,28 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Forma
             other.map_or(0, |(version, _)| *version),
         )),
     }
+}
+
+/// A record's changes, each with the bytes that it takes. They are the record's end.
+pub(super) fn locate_changes(
+    record: &[u8],
+) -> Result<Vec<(Change<'_>, Range<usize>)>, FormatError> {
+    let Record::Writes(writes) = decode(record)? else {
+        return Ok(Vec::new());
+    };
+    let (mut located, mut end) = (Vec::new(), record.len());
+    for change in writes.changes.into_iter().rev() {
+        let start = end - postcard::serialize_with_flavor::<_, _, usize>(&change, Size::default())?;
+        located.push((change, start..end));
+        end = start;
+    }
+    located.reverse();
+    Ok(located)
+}
+
+/// Decodes the bytes that [`locate_changes`] has found.
+pub(super) fn decode_change(bytes: &[u8]) -> Result<Change<'_>, FormatError> {
+    Ok(postcard::from_bytes(bytes)?)
 }
 
 /// The keys that one script call can reach, and that one marker therefore covers.
@@ -116,6 +140,13 @@ pub(super) struct Change<'a> {
     pub builds_on: Option<Position>,
     /// The key is new, or replaced: no earlier deadline applies to it.
     pub starts_life: bool,
+}
+
+impl Change<'_> {
+    #[inline]
+    pub fn is_of(&self, db: usize, key: &[u8]) -> bool {
+        usize::from(self.db) == db && *self.key == *key
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -108,7 +108,7 @@ impl Recorder {
     /// Where a key's latest change is.
     fn place_of(&self, db: usize, key: &[u8]) -> Option<usize> {
         let last = self.changes.last()?;
-        if usize::from(last.db) == db && *last.key == *key {
+        if last.is_of(db, key) {
             return Some(self.changes.len() - 1);
         }
         self.places.as_ref()?.get(&(db as u8, key.into())).copied()

@@ -7,29 +7,14 @@ use holdover_storage::Position;
 
 use super::SidecarError;
 use super::pending::Latest;
-use super::record::{Act, Change, Record, Seen, decode};
+use super::record::{Act, Change, Record, Seen, decode, decode_change};
 use crate::sidecar::state::Turn;
 
-/// A value that was read back stays for a second, and longer if it took many records, so that
+/// A value that was read back stays for a second, and longer if it took many changes, so that
 /// reading it back again and again cannot take most of the time.
 const LEAST_STAY: Millis = 1_000;
-const RECORDS_PER_MILLISECOND_OF_STAY: usize = 20;
+const CHANGES_PER_MILLISECOND_OF_STAY: usize = 20;
 const MOST_PASSED_OVER: usize = 16;
-
-fn changes_to<'a>(
-    record: &'a [u8],
-    db: usize,
-    key: &'a [u8],
-) -> Result<impl Iterator<Item = Change<'a>>, SidecarError> {
-    let changes = if let Record::Writes(writes) = decode(record)? {
-        writes.changes
-    } else {
-        Vec::new()
-    };
-    Ok(changes
-        .into_iter()
-        .filter(move |change| usize::from(change.db) == db && *change.key == *key))
-}
 
 impl Turn<'_> {
     /// Frees pending values, oldest first, while memory is past its limit. The caller holds no stripe.
@@ -83,16 +68,16 @@ impl Turn<'_> {
         last: Position,
     ) -> Result<(), SidecarError> {
         let db = view.db();
-        let records = self.read_chain(db, key, last)?;
-        // As at start-up, deadlines are judged only once all the records are applied.
+        let changes = self.read_chain(db, key, last)?;
+        // As at start-up, deadlines are judged only once all the changes are applied.
         view.set_expiry(Expiry::Suspend);
-        let applied = records.iter().rev().try_for_each(|record| {
-            changes_to(record, db, key)
-                .map(|changes| changes.for_each(|change| self.redo(view, &change)))
-        });
+        let applied = changes
+            .iter()
+            .rev()
+            .try_for_each(|bytes| decode_change(bytes).map(|change| self.redo(view, &change)));
         view.set_expiry(Expiry::Remove);
         applied?;
-        let stay = LEAST_STAY + (records.len() / RECORDS_PER_MILLISECOND_OF_STAY) as Millis;
+        let stay = LEAST_STAY + (changes.len() / CHANGES_PER_MILLISECOND_OF_STAY) as Millis;
         self.state.backlog.keys.move_in(db, key, self.now + stay);
         self.state.counts.disk_reads += 1;
         Ok(())
@@ -109,10 +94,9 @@ impl Turn<'_> {
         };
         let mut record = Vec::new();
         let read = self.sidecar.journal.read_at(position, &mut record).ok();
-        let earlier = read.and_then(|()| {
-            changes_to(&record, change.db.into(), &change.key)
-                .ok()?
-                .next()
+        let earlier = read.and_then(|()| match decode(&record) {
+            Ok(Record::Writes(mut writes)) => writes.changes.pop(),
+            _ => None,
         });
         let seen = earlier.and_then(|earlier| match earlier.act {
             Act::Set(image) => image.seen(),
@@ -121,24 +105,25 @@ impl Turn<'_> {
         change.before.seen = seen.unwrap_or(Seen::Nothing);
     }
 
-    /// The records that make up a key's value, newest first.
+    /// The encoded changes that make up a key's value, newest first.
     fn read_chain(
-        &self,
+        &mut self,
         db: usize,
         key: &[u8],
         last: Position,
     ) -> Result<Vec<Vec<u8>>, SidecarError> {
-        let (mut records, mut next) = (Vec::new(), Some(last));
+        let outlines = &mut self.state.backlog.outlines;
+        let (mut chain, mut next) = (Vec::new(), Some(last));
         while let Some(position) = next {
-            let mut record = Vec::new();
-            self.sidecar.journal.read_at(position, &mut record)?;
-            let earliest = changes_to(&record, db, key)?
-                .map(|change| change.builds_on)
-                .min();
-            next = earliest.flatten().filter(|&earlier| earlier < position);
-            records.push(record);
+            let changes = outlines.read(&self.sidecar.journal, position, db, key)?;
+            let mut earliest = Some(position);
+            for bytes in changes.into_iter().rev() {
+                earliest = earliest.min(decode_change(&bytes)?.builds_on);
+                chain.push(bytes);
+            }
+            next = earliest.filter(|&earlier| earlier < position);
         }
-        Ok(records)
+        Ok(chain)
     }
 
     fn redo(&mut self, view: &mut View, change: &Change) {
