@@ -17,6 +17,8 @@ pub(in crate::sidecar) struct ConflictLog {
     /// The earliest deadline of a value on disk.
     next_expiry: Millis,
     scrubbed_at: Millis,
+    /// The cursor that the last page gave, and where the next page begins.
+    bookmark: (u64, Position),
 }
 
 impl ConflictLog {
@@ -40,6 +42,7 @@ impl ConflictLog {
             count,
             next_expiry,
             scrubbed_at: 0,
+            bookmark: (0, 0),
         })
     }
 
@@ -82,12 +85,18 @@ impl ConflictLog {
     /// The cursor is the last number seen, which holds across a rewrite. After a crash in a rewrite
     /// some entries are there twice, and those are passed over too.
     pub fn read(
-        &self,
+        &mut self,
         mut cursor: u64,
         most: usize,
         now: Millis,
     ) -> holdover_storage::Result<(Vec<Conflict>, Option<u64>)> {
-        let (mut reader, mut conflicts) = (self.journal.reader(self.journal.start()), Vec::new());
+        let from = if self.bookmark.0 == cursor {
+            self.bookmark.1
+        } else {
+            0
+        };
+        let mut reader = self.journal.reader(from.max(self.journal.start()));
+        let mut conflicts = Vec::new();
         while conflicts.len() < most
             && let Some(entry) = reader.read()?
         {
@@ -98,6 +107,7 @@ impl ConflictLog {
                 conflicts.push(conflict);
             }
         }
+        self.bookmark = (cursor, reader.position());
         let has_more = conflicts.len() == most && cursor < self.count;
         Ok((conflicts, has_more.then_some(cursor)))
     }
