@@ -4,10 +4,10 @@
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
-use holdover_keyspace::{DATABASES, Millis, OWN, Stripes};
+use holdover_keyspace::{DATABASES, Millis};
 use holdover_resp::Frame;
 
-use super::{DbKey, Epoch, Fill};
+use super::{DbKey, Epoch, Fill, Walk};
 use crate::sidecar::link::{ConnectionId, Expect, Role};
 use crate::sidecar::state::Turn;
 
@@ -30,8 +30,8 @@ pub(in crate::sidecar) struct Mirror {
     unscanned: u16,
     /// The database being scanned, and the cursor.
     scan: Option<(usize, Vec<u8>)>,
-    /// After the scans, the same for the sweep of this node's copies, until it is over.
-    sweep: Option<(usize, u64)>,
+    /// After the scans, the sweep of this node's copies, until it is over.
+    sweep: Option<Walk>,
     /// The link's epoch when the load began, and whether there had been another load in it.
     epoch: Option<Epoch>,
     is_reload: bool,
@@ -148,7 +148,7 @@ impl Turn<'_> {
             connection: Some(id),
             databases,
             unscanned: shard.rights.databases,
-            sweep: Some((0, 0)),
+            sweep: Some(Walk::default()),
             epoch: Some(shard.epoch),
             is_reload: shard.mirror.epoch == Some(shard.epoch),
             ..Mirror::default()
@@ -251,13 +251,11 @@ impl Turn<'_> {
     fn finish_load(&mut self, index: usize) {
         let shard = &mut self.state.shards[index];
         let (mirror, epoch) = (&mut shard.mirror, shard.epoch);
-        if let Some((db, cursor)) = mirror.sweep {
-            let view = self.engine.keyspace.lock(Stripes::ALL, db);
-            let next = view.scan_holdings(cursor, SWEEP_COUNT, |key, holding| {
+        if let Some(walk) = mirror.sweep {
+            mirror.sweep = walk.step(&self.engine.keyspace, SWEEP_COUNT, |db, key, holding| {
                 let is_renewed = holding.mark == epoch.unchecked() && !mirror.is_reload;
-                if !(is_renewed
-                    || holding.note.is_some()
-                    || [OWN, epoch.trusted()].contains(&holding.mark))
+                if !(is_renewed || holding.note.is_some() || holding.mark == epoch.trusted())
+                    && shard.rights.may_select(db)
                     && self.sidecar.policies.is_mirrored(key)
                     && self.sidecar.gates.shard_of(key) == index
                 {
@@ -265,13 +263,6 @@ impl Turn<'_> {
                     mirror.unloaded = mirror.queue.len();
                 }
             });
-            let in_use = view.databases_in_use() & shard.rights.databases;
-            let next_db = (db + 1..DATABASES).find(|db| in_use & 1 << db != 0);
-            mirror.sweep = if next == 0 {
-                next_db.map(|db| (db, 0))
-            } else {
-                Some((db, next))
-            };
         }
         if mirror.sweep.is_none()
             && mirror.unloaded == 0

@@ -12,6 +12,7 @@ mod mirror;
 mod new_keys;
 mod recheck;
 mod touches;
+mod walk;
 mod wanted;
 
 use holdover_keyspace::{DATABASES, Holding, OWN, Stripes, View};
@@ -25,12 +26,15 @@ pub(super) use self::mirror::Mirror;
 pub(super) use self::new_keys::OldKeys;
 pub(super) use self::recheck::Recheck;
 pub(super) use self::touches::Touches;
+pub(super) use self::walk::Walk;
 use super::job::Step;
 use super::state::Turn;
 
 /// Larger values pass through.
 pub(super) const MAX_VALUE_BYTES: usize = 1 << 20;
 pub(super) const MAX_ELEMENTS: usize = 10_000;
+/// That takes a few milliseconds.
+const FORGOTTEN_PER_STEP: usize = 20_000;
 
 /// What a placeholder says of its key.
 pub(super) mod note {
@@ -162,27 +166,33 @@ impl<'e> Turn<'e> {
         }
     }
 
-    /// The copies that `is_wanted` picks by key and mark, with their databases. It stops all clients
-    /// while it looks at every entry.
-    pub(super) fn list_copies(
+    /// Takes a walk one step on, and drops the copies that `is_unwanted` picks by key and mark.
+    fn forget_step(
         &self,
-        is_wanted: impl Fn(&[u8], &Holding) -> bool,
-    ) -> Vec<(usize, Box<[u8]>)> {
-        let (mut view, mut copies) = (self.engine.keyspace.lock(Stripes::ALL, 0), Vec::new());
-        for db in 0..DATABASES {
-            view.select(db);
-            view.scan_holdings(0, usize::MAX, |key, holding| {
-                if holding.mark != OWN && is_wanted(key, &holding) {
-                    copies.push((db, key.into()));
+        walk: Walk,
+        is_unwanted: impl Fn(&[u8], &Holding) -> bool,
+    ) -> Option<Walk> {
+        let mut unwanted = Vec::new();
+        let rest = walk.step(
+            &self.engine.keyspace,
+            FORGOTTEN_PER_STEP,
+            |db, key, holding| {
+                if is_unwanted(key, &holding) {
+                    unwanted.push((db, ShortKey::from_slice(key)));
                 }
-            });
+            },
+        );
+        for (db, key) in unwanted {
+            self.lock_key(db, &key).forget(&key);
         }
-        copies
+        rest
     }
 
+    /// As `forget_step`, for all copies. Requests that need the sidecar's state wait meanwhile.
     pub(super) fn forget_copies(&self, is_unwanted: impl Fn(&[u8], &Holding) -> bool) {
-        for (db, key) in self.list_copies(is_unwanted) {
-            self.lock_key(db, &key).forget(&key);
+        let mut rest = Some(Walk::default());
+        while let Some(walk) = rest {
+            rest = self.forget_step(walk, &is_unwanted);
         }
     }
 }

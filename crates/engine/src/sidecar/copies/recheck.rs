@@ -1,7 +1,6 @@
 //! After an outage, the copies from before it are fetched again in the background.
 
-use holdover_keyspace::{DATABASES, Stripes};
-
+use super::Walk;
 use crate::sidecar::handling::Fetch;
 use crate::sidecar::link::Phase;
 use crate::sidecar::state::Turn;
@@ -9,19 +8,19 @@ use crate::sidecar::state::Turn;
 /// Each tick looks at this many entries, so it fetches at most 12,500 keys a second.
 const ENTRIES_PER_TICK: usize = 250;
 
-/// The database and cursor of the walk, while there is one.
+/// The walk, while there is one.
 #[derive(Default)]
-pub(in crate::sidecar) struct Recheck(Option<(usize, u64)>);
+pub(in crate::sidecar) struct Recheck(Option<Walk>);
 
 impl Recheck {
     pub fn start_over(&mut self) {
-        self.0 = Some((0, 0));
+        self.0 = Some(Walk::default());
     }
 }
 
 impl Turn<'_> {
     pub(in crate::sidecar) fn recheck_copies(&mut self) {
-        let Some((db, cursor)) = self.state.recheck.0 else {
+        let Some(walk) = self.state.recheck.0 else {
             return;
         };
         let is_busy = |connection: &crate::sidecar::link::Connection| {
@@ -31,25 +30,26 @@ impl Turn<'_> {
             return;
         }
         let mut doubtful = Vec::new();
-        let view = self.engine.keyspace.lock(Stripes::ALL, db);
-        let next = view.scan_holdings(cursor, ENTRIES_PER_TICK, |key, holding| {
-            let index = self.sidecar.gates.shard_of(key);
-            let shard = &self.state.shards[index];
-            let is_current = holding.mark == shard.epoch.trusted()
-                || (holding.mark == shard.epoch.unchecked() && holding.note.is_some());
-            if shard.phase == Phase::Normal && holding.mark != holdover_keyspace::OWN && !is_current
-            {
-                doubtful.push((index, key.to_vec(), holding.mark, holding.note.is_some()));
-            }
-        });
-        let next_db = (db + 1..DATABASES).find(|db| view.databases_in_use() & 1 << db != 0);
-        drop(view);
-        self.state.recheck.0 = if next == 0 {
-            next_db.map(|db| (db, 0))
-        } else {
-            Some((db, next))
-        };
-        for (index, key, mark, is_placeholder) in doubtful {
+        self.state.recheck.0 = walk.step(
+            &self.engine.keyspace,
+            ENTRIES_PER_TICK,
+            |db, key, holding| {
+                let index = self.sidecar.gates.shard_of(key);
+                let shard = &self.state.shards[index];
+                let is_current = holding.mark == shard.epoch.trusted()
+                    || (holding.mark == shard.epoch.unchecked() && holding.note.is_some());
+                if shard.phase == Phase::Normal && !is_current {
+                    doubtful.push((
+                        index,
+                        db,
+                        key.to_vec(),
+                        holding.mark,
+                        holding.note.is_some(),
+                    ));
+                }
+            },
+        );
+        for (index, db, key, mark, is_placeholder) in doubtful {
             let shard = &self.state.shards[index];
             if is_placeholder || !shard.rights.may_track || !shard.rights.may_select(db) {
                 self.lock_key(db, &key).forget(&key);

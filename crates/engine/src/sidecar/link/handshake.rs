@@ -343,7 +343,7 @@ impl Turn<'_> {
 
     /// Puts the link to use, if its handshake has come so far.
     pub(super) fn finish_handshake(&mut self, index: usize) {
-        let shard = &mut self.state.shards[index];
+        let shard = &self.state.shards[index];
         let Some(Handshake {
             stage: Stage::Settling { identity, until },
             ..
@@ -351,12 +351,15 @@ impl Turn<'_> {
         else {
             return;
         };
-        if self.now < until {
+        if self.now < until
+            || (shard.phase != Phase::Rejected && !self.journal_refills(index, identity))
+        {
             return;
         }
+        let shard = &mut self.state.shards[index];
         let was_cut_off = shard.phase != Phase::Starting;
         (shard.handshake, shard.needs_fence, shard.was_reached) = (None, false, true);
-        self.begin_epoch(index, identity);
+        self.state.shards[index].epoch = self.new_epoch(identity, None);
         self.start_mirror(index);
         // Clients may have cached what fallback told them.
         self.engine.tracking.invalidate_all();

@@ -98,6 +98,7 @@ impl Turn<'_> {
             self.announce_change();
         }
         self.retry_parked();
+        self.retire_epochs();
         self.recheck_copies();
         self.fetch_rested();
         self.send_touches();

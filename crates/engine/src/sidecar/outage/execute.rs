@@ -148,7 +148,9 @@ impl Turn<'_> {
             }
         }
         let (state, is_guess) = (&mut *execution.turn.state, execution.recorder.has_guessed);
-        execution.recorder.finish(state, &mut view, job.was_in_flight);
+        execution
+            .recorder
+            .finish(state, &mut view, job.was_in_flight);
         execution.host.finish(&mut view, &mut effects);
         effects.clear();
         state.effects = effects;

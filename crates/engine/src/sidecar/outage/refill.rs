@@ -10,11 +10,27 @@ use foldhash::HashMap;
 use holdover_keyspace::{Millis, OWN};
 
 use super::record::{Act, Before, Change, Image, Seen};
-use crate::sidecar::copies::Epoch;
+use crate::sidecar::copies::{Epoch, Walk};
 use crate::sidecar::state::Turn;
 
 /// Past this the oldest deletes are forgotten.
 const MOST_DELETES_BYTES: usize = 16 << 20;
+/// The work that one tick gives to journaling copies, about 10 ms. Looking at an entry counts 1.
+const WORK_PER_TICK: usize = 200_000;
+const WORK_PER_COPY: usize = 20;
+const BYTES_PER_WORK: usize = 32;
+const ENTRIES_PER_STEP: usize = 500;
+
+/// When each key was last deleted.
+type DeletedAt = HashMap<(usize, Box<[u8]>), Millis>;
+
+/// The journaling of a shard's copies, while it is under way.
+struct Progress {
+    /// The server that they are for.
+    identity: u64,
+    deleted_at: DeletedAt,
+    walk: Walk,
+}
 
 struct Delete {
     db: usize,
@@ -38,6 +54,8 @@ pub(in crate::sidecar) struct Refills {
     deletes_bytes: usize,
     /// When the copies with each mark were last known to be current.
     current_at: HashMap<u8, Millis>,
+    /// By shard.
+    progress: HashMap<usize, Progress>,
 }
 
 impl Refills {
@@ -98,20 +116,32 @@ impl Turn<'_> {
         Some(time)
     }
 
-    /// Journals the deletes and the copies that a shard's new server, `identity`, has not heard of.
-    pub(in crate::sidecar) fn journal_refills(&mut self, shard: usize, identity: u64) {
-        if self.sidecar.policies.has_refill() {
-            let deleted_at = self.journal_deletes(shard, identity);
-            self.journal_copies(shard, identity, &deleted_at);
+    /// Journals the deletes and some of the copies that a shard's new server, `identity`, has not
+    /// heard of. False if it must be called again, before the link is used.
+    pub(in crate::sidecar) fn journal_refills(&mut self, shard: usize, identity: u64) -> bool {
+        if !self.sidecar.policies.has_refill() {
+            return true;
         }
+        let mut progress = match self.state.refills.progress.remove(&shard) {
+            Some(progress) if progress.identity == identity => progress,
+            _ => Progress {
+                identity,
+                deleted_at: self.journal_deletes(shard, identity),
+                walk: Walk::default(),
+            },
+        };
+        let mut work = 0;
+        while work < WORK_PER_TICK {
+            match self.journal_copies(shard, &progress, &mut work) {
+                Some(rest) => progress.walk = rest,
+                None => return true,
+            }
+        }
+        self.state.refills.progress.insert(shard, progress);
+        false
     }
 
-    /// Returns when each key was last deleted.
-    fn journal_deletes(
-        &mut self,
-        shard: usize,
-        identity: u64,
-    ) -> HashMap<(usize, Box<[u8]>), Millis> {
+    fn journal_deletes(&mut self, shard: usize, identity: u64) -> DeletedAt {
         let (mut deletes, mut deleted_at) = (
             std::mem::take(&mut self.state.refills.deletes),
             HashMap::default(),
@@ -144,22 +174,31 @@ impl Turn<'_> {
     }
 
     /// As pending keys the copies are read here until they are back, so no client finds them missing.
+    /// Returns the rest of the walk.
     fn journal_copies(
         &mut self,
         shard: usize,
-        identity: u64,
-        deleted_at: &HashMap<(usize, Box<[u8]>), Millis>,
-    ) {
-        let copies = self.list_copies(|key, holding| {
-            let epoch = Epoch::of_mark(holding.mark);
-            let is_from_before =
-                self.state.epochs.identity(epoch) != identity && !self.is_too_stale(epoch);
-            holding.note.is_none()
-                && is_from_before
-                && self.sidecar.policies.is_refilled(key)
-                && self.sidecar.gates.shard_of(key) == shard
-        });
-        for (done, copy @ (db, key)) in copies.iter().enumerate() {
+        progress: &Progress,
+        work: &mut usize,
+    ) -> Option<Walk> {
+        let (identity, mut copies) = (progress.identity, Vec::<(_, Box<[u8]>)>::new());
+        let rest = progress.walk.step(
+            &self.engine.keyspace,
+            ENTRIES_PER_STEP,
+            |db, key, holding| {
+                let epoch = Epoch::of_mark(holding.mark);
+                if holding.note.is_none()
+                    && self.state.epochs.identity(epoch) != identity
+                    && !self.is_too_stale(epoch)
+                    && self.sidecar.policies.is_refilled(key)
+                    && self.sidecar.gates.shard_of(key) == shard
+                {
+                    copies.push((db, key.into()));
+                }
+            },
+        );
+        *work += ENTRIES_PER_STEP;
+        for copy @ (db, key) in &copies {
             let mut view = self.lock_key(*db, key);
             let confirmed = view
                 .holding(key)
@@ -167,14 +206,15 @@ impl Turn<'_> {
             // A copy here is newer than any delete made here.
             let current_at = confirmed
                 .copied()
-                .max(deleted_at.get(copy).map(|time| time + 1));
+                .max(progress.deleted_at.get(copy).map(|time| time + 1));
             let Some(item) = view.peek(key) else { continue };
             if self.check_journal(item.bytes()).is_err() {
-                return tracing::error!(
-                    "{} keys are not refilled, since the journal or the disk is full",
-                    copies.len() - done
+                tracing::error!(
+                    "further keys are not refilled, since the journal or the disk is full"
                 );
+                return None;
             }
+            *work += WORK_PER_COPY + item.bytes() / BYTES_PER_WORK;
             let (act, seen) = (
                 Act::Refill(Image::of(item.content())),
                 Seen::digest_of(item.content()),
@@ -188,5 +228,6 @@ impl Turn<'_> {
                 .append(vec![change], self.now, current_at.unwrap_or(0), false);
             view.set_mark(key, OWN);
         }
+        rest
     }
 }

@@ -11,6 +11,7 @@ mod passing;
 mod recovery;
 mod replay;
 mod replayed;
+mod scale;
 mod soak;
 mod tracking;
 mod wires;
