@@ -181,6 +181,14 @@ impl Persistence {
             .map_or(self.unjournaled_writes.load(Relaxed), Journal::appended)
     }
 
+    /// Keeps the writes of many clients from piling up until their loop commits. The caller holds no lock.
+    #[inline]
+    pub(crate) fn relieve_journal(&self) {
+        if let Some(journal) = self.journal.get() {
+            journal.commit_if_piled_up();
+        }
+    }
+
     /// Whether a commit would now wait for the disk.
     #[inline]
     pub fn commit_must_sync(&self) -> bool {

@@ -56,6 +56,9 @@ impl Session {
                 }
             }
         }
+        if self.has_written {
+            self.engine.persistence.relieve_journal();
+        }
         self.tally.bytes_in += consumed as u64;
         self.relay.freshness.end_input(consumed);
         self.end_turn();

@@ -38,6 +38,9 @@ pub type Position = u64;
 /// passed [`Journal::check_writable`] at the same moment, and records that outgrow their estimate.
 const MARGIN_BYTES: u64 = 16 << 10;
 
+/// This much still fits a core's own cache, and is far more than a system call is worth.
+const PILE_BYTES: u64 = 192 << 10;
+
 /// How a journal lays itself out.
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -186,6 +189,15 @@ impl Journal {
             Ok(())
         } else {
             self.0.commit(end)
+        }
+    }
+
+    /// Commits if so much waits that the buffer would outgrow the processor's cache. A failure is left
+    /// for the next [`commit`](Self::commit) to report.
+    #[inline]
+    pub fn commit_if_piled_up(&self) {
+        if self.end().saturating_sub(self.committed()) >= PILE_BYTES {
+            _ = self.commit();
         }
     }
 
