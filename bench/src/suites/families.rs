@@ -95,8 +95,8 @@ macro_rules! case {
 
 const ITEM: &str = "item:000@";
 
-const RATE_LIMIT: &str = "local n = redis.call('INCR', KEYS[1]) if n == 1 then redis.call('EXPIRE', KEYS[1], 3600) end return n";
-const RATE_LIMIT_SHA: &str = "3cd80106763141b00812375402c7e40c08a71d9d";
+pub const RATE_LIMIT: &str = "local n = redis.call('INCR', KEYS[1]) if n == 1 then redis.call('EXPIRE', KEYS[1], 3600) end return n";
+pub const RATE_LIMIT_SHA: &str = "3cd80106763141b00812375402c7e40c08a71d9d";
 
 pub fn all() -> Vec<Family> {
     let mut families = Vec::from(SIZES.map(|(size, length, _)| strings(size, length)));

@@ -5,6 +5,7 @@ use std::fs;
 use holdover_testkit::{Flavor, Holdover, Port, Redis, Server, find_programs};
 
 use super::Suite;
+use super::families::{RATE_LIMIT, RATE_LIMIT_SHA};
 use super::standard::{self, DEPTH, ROUND_SECONDS};
 use crate::bench::{Bench, medians, take_turns};
 use crate::contender::{Contender, Setup};
@@ -100,6 +101,16 @@ fn run(bench: &mut Bench) -> Vec<Row> {
         &proxies,
         &login,
         Path::FirstUse,
+    );
+    upstream.client().call(&["SCRIPT", "LOAD", RATE_LIMIT]);
+    let limit = format!("EVALSHA {RATE_LIMIT_SHA} 1 limit:#");
+    let limit = Workload::simple(&limit, ":", 0..standard::keys(bench) / 10);
+    table.forwarded(
+        "Forwarded rate-limit script",
+        &[],
+        &proxies,
+        &limit,
+        Path::Forwarded,
     );
 
     let rows = table.rows;

@@ -9,7 +9,7 @@ use holdover_keyspace::Millis;
 use holdover_resp::{Protocol, Reply};
 
 use super::Sidecar;
-use super::copies::{Cooling, Epochs, OldKeys, Recheck};
+use super::copies::{Cooling, Epochs, Hints, Recheck};
 use super::job::Job;
 use super::link::{Connections, Shard};
 use super::outage::{Backlog, Lane, LiveStamps, Refills, Replay};
@@ -46,7 +46,7 @@ pub(super) struct State {
     pub epochs: Epochs,
     pub recheck: Recheck,
     pub cooling: Cooling,
-    pub old_keys: OldKeys,
+    pub hints: Hints,
     pub backlog: Backlog,
     pub replay: Replay,
     pub refills: Refills,
@@ -92,7 +92,7 @@ impl State {
             epochs,
             recheck: Recheck::default(),
             cooling: Cooling::default(),
-            old_keys: OldKeys::default(),
+            hints: Hints::default(),
             replay: Replay::default(),
             backlog,
             refills: Refills::default(),

@@ -6,6 +6,7 @@
 use holdover_commands::{Context, Effects, args};
 use holdover_keyspace::{Millis, View};
 
+use super::hints::Hint;
 use super::install::{NO_KEY, deadline_of, is_holdable};
 use super::{MAX_VALUE_BYTES, ShortKey, drop_copy, note};
 use crate::sidecar::job::{Job, Step};
@@ -101,7 +102,7 @@ impl Turn<'_> {
         }
         drop(view);
         if is_old {
-            self.state.old_keys.note(key);
+            self.state.hints.set(Hint::is_old(key), true);
         }
         self.forget_written(std::slice::from_ref(step));
         self.fetch_keys(shard, std::slice::from_ref(step));

@@ -4,8 +4,9 @@ use holdover_keyspace::value::{FieldTtl, Hash};
 use holdover_keyspace::{Content, Millis, Stored, Value, View};
 use holdover_resp::Frame;
 
+use super::hints::Hint;
 use super::install::{Found, NO_KEY, PASS_TIME, deadline_of, is_holdable};
-use super::{MAX_ELEMENTS, MAX_VALUE_BYTES, ShortKey, note};
+use super::{Held, MAX_ELEMENTS, MAX_VALUE_BYTES, ShortKey, note};
 use crate::sidecar::handling::Fetch;
 use crate::sidecar::link::{ConnectionId, Expect, OwnScript};
 use crate::sidecar::lua::own_script;
@@ -13,12 +14,17 @@ use crate::sidecar::state::Turn;
 
 static SCRIPT: OwnScript = own_script!("#!lua flags=no-writes", sizes = "sizes.lua"; "fill.lua");
 
+/// `GET` has no limit, so it is used on a guess only where strings have been as short as this.
+const SHORT_TEXT_BYTES: usize = 4 << 10;
+
 /// A key that is being fetched.
 pub(in crate::sidecar) struct Fill {
     pub db: usize,
     pub key: ShortKey,
     sent_at: Millis,
     fetch: Fetch,
+    /// It holds if the key turns out to be a short string, or missing.
+    hint: Option<Hint>,
     /// It comes over the mirror's connection, so the shared one does not track it.
     pub is_mirrored: bool,
     /// Its reply may be older than a write that this node has acknowledged.
@@ -32,6 +38,7 @@ impl Fill {
             key: ShortKey::from_slice(key),
             sent_at,
             fetch,
+            hint: None,
             is_mirrored: false,
             is_spoiled: false,
         }
@@ -80,8 +87,26 @@ fn decode<'a>(reply: &Frame<'a>, sent_at: Millis) -> Option<(i64, Found<'a>)> {
 impl Turn<'_> {
     /// Fetches a key over the shared connection, which tracks it from then on.
     pub(in crate::sidecar) fn fetch(&mut self, shard: usize, db: usize, key: &[u8], fetch: Fetch) {
-        let fill = Fill::new(db, key, fetch, self.now);
-        if fetch == Fetch::Text {
+        self.begin_fill(shard, Fill::new(db, key, fetch, self.now), key);
+    }
+
+    /// As `fetch`, of a key of any type, but without the script while `hint` holds.
+    pub(super) fn fetch_by_hint(&mut self, shard: usize, db: usize, key: &[u8], hint: Hint) {
+        let fetch = if self.state.hints.hold(hint) {
+            Fetch::Text
+        } else {
+            Fetch::Any
+        };
+        let fill = Fill {
+            hint: Some(hint),
+            ..Fill::new(db, key, fetch, self.now)
+        };
+        self.begin_fill(shard, fill, key);
+    }
+
+    fn begin_fill(&mut self, shard: usize, fill: Fill, key: &[u8]) {
+        let db = fill.db;
+        if fill.fetch == Fetch::Text {
             let link = self.link(shard);
             link.select(db);
             link.send(&[b"PTTL", key], Expect::Ttl);
@@ -150,9 +175,16 @@ impl Turn<'_> {
             return self.abandon_fill(fill);
         }
         if fill.fetch == Fetch::Text {
-            return self.install_text(shard, (fill.db, &fill.key), fill.sent_at, ttl, reply);
+            return self.take_text_fill(shard, fill, ttl, reply);
         }
         let decoded = decode(reply, fill.sent_at);
+        if let (Some(hint), Some((_, found))) = (fill.hint, &decoded) {
+            let holds = match found {
+                Found::Text(text) => text.len() <= SHORT_TEXT_BYTES,
+                other => matches!(other, Found::Nothing),
+            };
+            self.state.hints.set(hint, holds);
+        }
         if fill.is_mirrored {
             let is_whole = matches!(
                 decoded,
@@ -190,6 +222,24 @@ impl Turn<'_> {
         if !is_large && self.state.cooling.end(fill.db, &fill.key) {
             self.fetch(shard, fill.db, &fill.key, Fetch::Any);
         }
+    }
+
+    fn take_text_fill(&mut self, shard: usize, fill: &Fill, ttl: Option<i64>, reply: &Frame) {
+        match (fill.hint, reply) {
+            (Some(hint), Frame::Error(error)) => {
+                self.state.hints.set(hint, false);
+                if error.starts_with(b"WRONGTYPE")
+                    && self.held(shard, fill.db, &fill.key) == Held::No
+                {
+                    self.fetch(shard, fill.db, &fill.key, Fetch::Any);
+                }
+            }
+            (Some(hint), Frame::Bulk(text)) if text.len() > SHORT_TEXT_BYTES => {
+                self.state.hints.set(hint, false)
+            }
+            _ => {}
+        }
+        self.install_text(shard, (fill.db, &fill.key), fill.sent_at, ttl, reply);
     }
 
     pub(in crate::sidecar) fn abandon_fill(&mut self, fill: &Fill) {

@@ -1,5 +1,6 @@
 //! Which keys a job leaves worth fetching.
 
+use super::hints::Hint;
 use super::{Held, MAX_VALUE_BYTES};
 use crate::sidecar::handling::Fetch;
 use crate::sidecar::job::Step;
@@ -30,12 +31,11 @@ impl Turn<'_> {
             if fetch == Fetch::Never || is_bulky {
                 continue;
             }
-            for key in step
-                .keys()
-                .filter(|key| !self.sidecar.policies.is_strict(key))
-            {
-                if steps.len() == 1 || fetched.insert((step.db, key)) {
-                    self.fetch_if_wanted(shard, step, key, fetch, writes);
+            for (place, key) in step.keys().enumerate() {
+                if !self.sidecar.policies.is_strict(key)
+                    && (steps.len() == 1 || fetched.insert((step.db, key)))
+                {
+                    self.fetch_if_wanted(shard, step, (place, key), fetch, writes);
                 }
             }
         }
@@ -46,7 +46,7 @@ impl Turn<'_> {
         &mut self,
         shard: usize,
         step: &Step,
-        key: &[u8],
+        (place, key): (usize, &[u8]),
         fetch: Fetch,
         writes: bool,
     ) {
@@ -61,6 +61,9 @@ impl Turn<'_> {
                 if writes {
                     self.state.cooling.owe(step.db, key, self.now);
                 }
+            }
+            _ if step.is_script() => {
+                self.fetch_by_hint(shard, step.db, key, Hint::leaves_text(step, place))
             }
             _ => self.fetch(shard, step.db, key, fetch),
         }

@@ -36,6 +36,7 @@ fn a_write_applied_to_a_copy_leaves_it_tracked() {
             "GET k",
             "SET k theirs",
             &[
+                "SETRANGE k 0 1",
                 "APPEND k x",
                 "SETBIT k 1 1",
                 "SETBIT k 1 1",
@@ -62,6 +63,12 @@ fn a_write_applied_to_a_copy_leaves_it_tracked() {
             ],
         ),
         (
+            "SET k 1",
+            "GET k",
+            "INCRBYFLOAT k 1",
+            &["INCRBYFLOAT k 0.1", "INCRBYFLOAT k 0"],
+        ),
+        (
             "HSET k a 1",
             "HGETALL k",
             "HINCRBY k theirs 1",
@@ -72,6 +79,8 @@ fn a_write_applied_to_a_copy_leaves_it_tracked() {
                 "HDEL k x",
                 "HDEL k b",
                 "HINCRBY k a 0",
+                "HINCRBYFLOAT k a 0",
+                "HINCRBYFLOAT k c 0.1",
             ],
         ),
         (
@@ -273,5 +282,45 @@ fn a_new_hash_is_held_with_no_fetch_and_an_old_one_before_its_edit_is_answered()
         assert_eq!(node.run("HKEYS last").texts(), ["a", "b"]);
         assert_eq!(node.run("HLEN old"), 4);
         assert!((1..=99).contains(&node.run("TTL new").integer()));
+    }
+}
+
+#[test]
+fn a_scripts_keys_are_held_whatever_their_type_and_strings_with_no_second_script() {
+    let (redis, mut node) = start(Flavor::Redis, &[]);
+    let mut direct = redis.client();
+    let script = "return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))";
+    let mut run = |key: &str, command: &[&str]| {
+        let reply = node
+            .client
+            .call(&[&["EVAL", script, "1", key], command].concat());
+        assert!(reply.as_error().is_none(), "{reply:?}");
+        // Each answer follows what was sent before it, so the second follows any late fetch.
+        node.accept(&["TIME", "TIME"]);
+    };
+    run("first", &["INCR"]);
+    direct.run("CONFIG RESETSTAT");
+    run("first", &["INCR"]);
+    run("second", &["SET", "v", "EX", "99"]);
+    assert!(!direct.run("INFO commandstats").text().contains("evalsha"));
+    run("hash", &["HSET", "a", "1"]);
+    run("third", &["INCR"]);
+    node.cut();
+    let reads = ["GET first", "GET second", "HGET hash a", "GET third"];
+    assert_eq!(node.client.run_all(&reads), ["2", "v", "1", "1"]);
+    assert!((1..=99).contains(&node.run("TTL second").integer()));
+}
+
+#[test]
+fn a_sum_that_is_applied_to_a_field_keeps_its_deadline() {
+    for flavor in FLAVORS {
+        let (redis, mut node) = start(flavor, &[]);
+        let mut direct = redis.client();
+        direct.run_all(&["HSET h a 1 b 1", "HEXPIRE h 99 FIELDS 2 a b"]);
+        node.accept(&["HLEN h", "HINCRBY h a 1", "HINCRBYFLOAT h b 0.5"]);
+        for client in [&mut direct, &mut node.client] {
+            let ttls = client.run("HTTL h FIELDS 2 a b");
+            assert!(ttls.items().iter().all(|ttl| ttl.integer() > 0), "{ttls:?}");
+        }
     }
 }
