@@ -30,7 +30,7 @@ impl Session {
         let mut batch = Batch::new();
         let mut consumed = 0;
         let mut horizon = self.relay.freshness.begin_input(input.len());
-        while consumed < input.len() && self.wants_input() {
+        while consumed < input.len() && self.wants_input() && self.quota > 0 {
             let end = std::mem::replace(&mut horizon, input.len());
             match self
                 .parser
@@ -39,7 +39,10 @@ impl Session {
                 Ok(0) if end < input.len() => {}
                 Ok(0) => break,
                 Ok(covered) => match self.serve_batch(&batch, consumed) {
-                    ControlFlow::Continue(()) => consumed += covered,
+                    ControlFlow::Continue(()) => {
+                        consumed += covered;
+                        self.quota = self.quota.saturating_sub(batch.len());
+                    }
                     ControlFlow::Break(served) => {
                         consumed += served;
                         break;
@@ -63,6 +66,18 @@ impl Session {
         self.relay.freshness.end_input(consumed);
         self.end_turn();
         consumed
+    }
+
+    /// Has it take about this many more requests, and then none until this is called again.
+    #[inline]
+    pub fn set_quota(&mut self, requests: usize) {
+        self.quota = requests;
+    }
+
+    /// Whether it has taken all the requests that [`set_quota`](Self::set_quota) allowed.
+    #[inline]
+    pub fn has_spent_quota(&self) -> bool {
+        self.quota == 0
     }
 
     /// How long the input that was left over will be once the argument that it ends in has arrived.

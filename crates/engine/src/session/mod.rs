@@ -90,6 +90,8 @@ pub struct Session {
     rerun: Option<busy::Rerun>,
     output_gauge: OutputGauge,
     until_sample: u32,
+    /// How many more requests it may take.
+    quota: usize,
     pub(crate) last_active: Millis,
     last_command: &'static str,
     pub(crate) last_form: &'static str,
@@ -127,6 +129,7 @@ impl Session {
             introduction: None,
             rerun: None,
             output_gauge: OutputGauge::default(),
+            quota: usize::MAX,
             until_sample: fastrand::u32(..input::SAMPLE_PERIOD),
             last_active: client.connected_at,
             last_command: "NULL",

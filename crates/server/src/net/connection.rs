@@ -12,6 +12,8 @@ use super::tls::Tls;
 
 /// Reading pauses at this much input, when it is the server that lags.
 const PAUSE_BYTES: usize = 1 << 20;
+/// A longer pipeline goes on in the next turn, so that other clients wait only a few milliseconds.
+const REQUESTS_A_TURN: usize = 2048;
 /// The most input that waits for a client that has not logged in, as in Redis.
 const UNAUTHENTICATED_BYTES: usize = 1 << 20;
 
@@ -45,6 +47,7 @@ impl Connection {
         if tls.is_none() {
             session.lend_values();
         }
+        session.set_quota(REQUESTS_A_TURN);
         Self {
             session,
             alarm,
@@ -181,7 +184,9 @@ impl Connection {
             }
         }
         buffers.count_output(session.output_len().saturating_sub(earlier_output));
-        self.is_starved = consumed == input.len() || session.wants_input();
+        let must_yield = consumed < input.len() && session.has_spent_quota();
+        self.is_postponed |= must_yield;
+        self.is_starved = consumed == input.len() || (session.wants_input() && !must_yield);
         consumed
     }
 
@@ -204,6 +209,7 @@ impl Connection {
         if self.is_broken || self.session.is_killed() || self.holds_too_much(input_limit) {
             return Next::Close;
         }
+        self.session.set_quota(REQUESTS_A_TURN);
         if !self.backlog.is_empty() {
             self.receive_long_argument(driver, token);
         }

@@ -131,6 +131,17 @@ fn a_client_may_write_a_long_pipeline_and_close_its_half_before_it_reads() {
 }
 
 #[test]
+fn a_pipeline_that_takes_many_turns_goes_on_without_any_reply() {
+    with_each_driver(&[], |server| {
+        let mut client = server.client();
+        let silent = encoded(&["INCR", "n"]).repeat(20_000);
+        client.send_raw(&[b"CLIENT REPLY OFF\r\n", &silent[..], b"CLIENT REPLY ON\r\n"].concat());
+        assert_eq!(client.receive(), "OK");
+        assert_eq!(client.run("GET n"), "20000");
+    });
+}
+
+#[test]
 fn many_clients_with_large_replies_get_them_in_order_before_they_are_closed() {
     let value = "x".repeat(100_000);
     with_each_driver(&[], |server| {
