@@ -1,15 +1,15 @@
 //! One element of a collection, and its encoding inside a packed buffer.
 //!
-//! An entry starts and ends with the same tag, so a buffer can be walked both ways. Each text has
-//! exactly one encoding, so entries are compared without being decoded.
+//! An element is packed as a tag and a body. With the tag, a body can be measured from either of its
+//! ends. Each text has exactly one encoding, so elements are compared without being decoded.
 //!
-//! | Tag | Between the tags | Holds |
+//! | Tag | Body | Holds |
 //! |---|---|---|
 //! | `00..=7f` | the bytes | text as long as the tag says |
 //! | `80..=87` | low length byte, the bytes, low length byte | text under 2 KiB |
 //! | `88..=8e` | 2 to 8 bytes | an integer |
 //! | `8f` | `u32` length, the bytes, `u32` length | any text |
-//! | `90..=df` | (the tag stands alone) | 0 to 79 |
+//! | `90..=df` | none | 0 to 79 |
 //! | `e0..=ff` | low byte | a 13-bit integer |
 
 use std::fmt;
@@ -106,32 +106,31 @@ pub fn canonical_integer(text: &[u8]) -> Option<i64> {
 #[derive(Clone, Copy)]
 pub struct Encoded<'a> {
     tag: u8,
-    /// The `number_len` low bytes of this follow the tag: an integer, or the length of `body`.
+    /// The `number_len` low bytes of this start the body: an integer, or the length of `text`.
     number: u64,
     number_len: u8,
-    body: &'a [u8],
-    size: usize,
+    text: &'a [u8],
+    body_size: usize,
 }
 
 impl<'a> Encoded<'a> {
     /// Any bytes. Those that spell an integer are stored as one.
     #[inline]
-    pub fn text(body: &'a [u8]) -> Self {
-        if let Some(integer) = canonical_integer(body) {
+    pub fn text(text: &'a [u8]) -> Self {
+        if let Some(integer) = canonical_integer(text) {
             return Self::integer(integer);
         }
-        let (tag, number_len) = match body.len() {
+        let (tag, number_len) = match text.len() {
             len @ 0..0x80 => (len as u8, 0),
             len @ 0x80..0x800 => (MEDIUM_TEXT + (len >> 8) as u8, 1),
             _ => (LONG_TEXT, 4),
         };
-        let size = body.len() + 2 + 2 * usize::from(number_len);
         Self {
             tag,
-            number: body.len() as u64,
+            number: text.len() as u64,
             number_len,
-            body,
-            size,
+            text,
+            body_size: text.len() + 2 * usize::from(number_len),
         }
     }
 
@@ -148,110 +147,122 @@ impl<'a> Encoded<'a> {
             let width = bits.div_ceil(8) as u8;
             (WIDE_INTEGER + width - 2, integer, width)
         };
-        let size = if number_len == 0 {
-            1
-        } else {
-            usize::from(number_len) + 2
-        };
         Self {
             tag,
             number: number as u64,
             number_len,
-            body: &[],
-            size,
+            text: &[],
+            body_size: number_len.into(),
         }
     }
 
-    /// The bytes that it takes in a buffer.
+    /// The bytes that it takes in a buffer, with its tag.
     #[inline]
     pub fn size(&self) -> usize {
-        self.size
+        1 + self.body_size
     }
 
-    /// Fills `entry`, which is `size()` bytes long.
     #[inline]
-    pub(super) fn write(&self, entry: &mut [u8]) {
-        let last = self.size - 1;
-        let body_start = 1 + usize::from(self.number_len);
-        entry[0] = self.tag;
-        entry[last] = self.tag;
-        let number = &self.number.to_le_bytes()[..body_start - 1];
+    pub(super) fn body_size(&self) -> usize {
+        self.body_size
+    }
+
+    /// Writes the tag, and takes the room for the body off the start of `bodies`.
+    #[inline]
+    pub(super) fn write(&self, tag: &mut u8, bodies: &mut &mut [u8]) {
+        *tag = self.tag;
+        let body = bodies.split_off_mut(..self.body_size).expect("room for it");
+        let number = &self.number.to_le_bytes()[..usize::from(self.number_len)];
         if !number.is_empty() {
-            entry[1..body_start].copy_from_slice(number);
-            entry[last - number.len()..last].copy_from_slice(number);
+            body[..number.len()].copy_from_slice(number);
+            body[self.body_size - number.len()..].copy_from_slice(number);
         }
-        if !self.body.is_empty() {
-            entry[body_start..][..self.body.len()].copy_from_slice(self.body);
+        if !self.text.is_empty() {
+            body[number.len()..][..self.text.len()].copy_from_slice(self.text);
         }
     }
 
-    /// Whether `entry` is the encoding of this element.
+    /// Whether `piece` is the encoding of this element.
     #[inline]
-    pub(super) fn matches(&self, entry: &[u8]) -> bool {
-        if entry[0] != self.tag || entry.len() != self.size {
+    pub(super) fn matches(&self, Piece { tag, body }: Piece) -> bool {
+        if tag != self.tag || body.len() != self.body_size {
             return false;
         }
-        let body_start = 1 + usize::from(self.number_len);
-        match self.body.last() {
+        match self.text.last() {
             // Names in one collection tend to share their start and differ at the end.
             Some(last) => {
-                let body = &entry[body_start..][..self.body.len()];
-                body.last() == Some(last) && body == self.body
+                let text = &body[usize::from(self.number_len)..][..self.text.len()];
+                text.last() == Some(last) && text == self.text
             }
-            None => entry[1..body_start]
-                .iter()
-                .zip(self.number.to_le_bytes())
-                .all(|(a, b)| *a == b),
+            None => std::iter::zip(body, self.number.to_le_bytes()).all(|(a, b)| *a == b),
         }
     }
 }
 
-/// The size of an entry, from its tag and the length that stands next to the tag.
+/// The size of a body, from its tag and the length that stands at either of its ends.
 #[inline]
-fn size_from(tag: u8, low_byte: impl Fn() -> u8, long: impl Fn() -> Option<[u8; 4]>) -> usize {
+fn body_size(tag: u8, low_byte: impl Fn() -> u8, long: impl Fn() -> Option<[u8; 4]>) -> usize {
     match tag {
-        0..MEDIUM_TEXT => usize::from(tag) + 2,
+        0..MEDIUM_TEXT => usize::from(tag),
         MEDIUM_TEXT..WIDE_INTEGER => {
-            (usize::from(tag - MEDIUM_TEXT) << 8 | usize::from(low_byte())) + 4
+            (usize::from(tag - MEDIUM_TEXT) << 8 | usize::from(low_byte())) + 2
         }
-        WIDE_INTEGER..LONG_TEXT => usize::from(tag - WIDE_INTEGER) + 4,
-        LONG_TEXT => u32::from_le_bytes(long().expect("a whole entry")) as usize + 10,
-        TINY_INTEGER..SHORT_INTEGER => 1,
-        SHORT_INTEGER.. => 3,
+        WIDE_INTEGER..LONG_TEXT => usize::from(tag - WIDE_INTEGER) + 2,
+        LONG_TEXT => u32::from_le_bytes(long().expect("a whole body")) as usize + 8,
+        TINY_INTEGER..SHORT_INTEGER => 0,
+        SHORT_INTEGER.. => 1,
     }
 }
 
-/// The size of the first entry of `entries`.
-#[inline]
-pub(super) fn first_size(entries: &[u8]) -> usize {
-    size_from(
-        entries[0],
-        || entries[1],
-        || entries[1..].first_chunk().copied(),
-    )
+/// An element as it lies in a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Piece<'a> {
+    tag: u8,
+    body: &'a [u8],
 }
 
-/// The size of the last entry of `entries`.
-#[inline]
-pub(super) fn last_size(entries: &[u8]) -> usize {
-    let last = entries.len() - 1;
-    size_from(
-        entries[last],
-        || entries[last - 1],
-        || entries[..last].last_chunk().copied(),
-    )
-}
+impl<'a> Piece<'a> {
+    /// Takes the body for `tag` off the start of `bodies`.
+    #[inline]
+    pub fn first(tag: u8, bodies: &mut &'a [u8]) -> Self {
+        let size = body_size(tag, || bodies[0], || bodies.first_chunk().copied());
+        let body;
+        (body, *bodies) = bodies.split_at(size);
+        Self { tag, body }
+    }
 
-/// The integer in an entry, unless it holds text.
-#[inline]
-pub(super) fn decode_integer(entry: &[u8]) -> Option<i64> {
-    match entry[0] {
-        0..WIDE_INTEGER | LONG_TEXT => None,
-        WIDE_INTEGER..LONG_TEXT => Some(signed(&entry[1..entry.len() - 1])),
-        tag @ TINY_INTEGER..SHORT_INTEGER => Some(i64::from(tag - TINY_INTEGER)),
-        tag @ SHORT_INTEGER.. => {
-            Some((i64::from(tag - SHORT_INTEGER) << 8 | i64::from(entry[1])) - SHORT_BIAS)
+    /// Takes the body for `tag` off the end of `bodies`.
+    #[inline]
+    pub fn last(tag: u8, bodies: &mut &'a [u8]) -> Self {
+        let len = bodies.len();
+        let size = body_size(tag, || bodies[len - 1], || bodies.last_chunk().copied());
+        let body;
+        (*bodies, body) = bodies.split_at(len - size);
+        Self { tag, body }
+    }
+
+    /// Its integer, unless it holds text.
+    #[inline]
+    pub fn integer(self) -> Option<i64> {
+        match self.tag {
+            0..WIDE_INTEGER | LONG_TEXT => None,
+            WIDE_INTEGER..LONG_TEXT => Some(signed(self.body)),
+            tag @ TINY_INTEGER..SHORT_INTEGER => Some(i64::from(tag - TINY_INTEGER)),
+            tag @ SHORT_INTEGER.. => {
+                Some((i64::from(tag - SHORT_INTEGER) << 8 | i64::from(self.body[0])) - SHORT_BIAS)
+            }
         }
+    }
+
+    #[inline]
+    pub fn element(self) -> Element<'a> {
+        let edge = match self.tag {
+            0..MEDIUM_TEXT => 0,
+            MEDIUM_TEXT..WIDE_INTEGER => 1,
+            LONG_TEXT => 4,
+            _ => return self.integer().expect("the tag is an integer's").into(),
+        };
+        self.body[edge..self.body.len() - edge].into()
     }
 }
 
@@ -262,20 +273,4 @@ pub(super) fn signed(bytes: &[u8]) -> i64 {
     bytes
         .iter()
         .rfold(sign, |high, &byte| high << 8 | i64::from(byte))
-}
-
-/// The element in an entry.
-#[inline]
-pub(super) fn decode(entry: &[u8]) -> Element<'_> {
-    let edge = match entry[0] {
-        0..MEDIUM_TEXT => 1,
-        MEDIUM_TEXT..WIDE_INTEGER => 2,
-        LONG_TEXT => 5,
-        _ => {
-            return decode_integer(entry)
-                .expect("every other tag is an integer's")
-                .into();
-        }
-    };
-    entry[edge..entry.len() - edge].into()
 }

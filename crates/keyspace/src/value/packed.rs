@@ -1,83 +1,96 @@
 //! A short sequence of elements in one allocation.
+//!
+//! ```text
+//! header  gap  bodies  spare room  tags
+//! ```
+//! With the tags in a row of their own, one byte an element is enough to walk both ways, and passing
+//! over elements does not read them.
 
 use std::ops::Range;
 
-use super::element::{self, Element, Encoded};
+use super::element::{Element, Encoded, Piece};
 use super::thin::ThinBytes;
 
-/// The count as a `u16`, the free bytes before the first entry as a `u16`, and the size of the
-/// entries as a `u32`.
-const HEADER: usize = 8;
+/// A buffer shorter than this has a header of three bytes.
+const SHORT_BUFFER: usize = 256;
+const SHORT_HEADER: usize = 3;
+/// Two `u16`s and a `u32`.
+const LONG_HEADER: usize = 8;
 
-/// Up to 65,535 elements in one buffer. Changes at either end move nothing, as a rule.
-///
-/// Elements are addressed by byte offset: 0 is the first, and [`size`](Self::size) is the end.
+/// Up to 65,535 elements in one buffer. Changes at either end move only the tags, as a rule.
 #[derive(Clone, Default)]
 pub struct Packed(Option<ThinBytes>);
 
 #[derive(Clone, Copy, Default)]
 struct Header {
     len: usize,
+    /// The free bytes before the first body.
     gap: usize,
+    /// The bytes of all bodies.
     size: usize,
 }
 
 impl Header {
+    /// A buffer's header, and the space after it.
     #[inline]
-    fn read(buffer: &[u8]) -> Self {
-        let word = u64::from_le_bytes(*buffer.first_chunk().expect("a header"));
-        Self {
-            len: usize::from(word as u16),
-            gap: usize::from((word >> 16) as u16),
-            size: (word >> 32) as usize,
+    fn read(buffer: &[u8]) -> (Self, &[u8]) {
+        if buffer.len() < SHORT_BUFFER {
+            let (header, space) = buffer.split_first_chunk().expect("a header");
+            let [len, gap, size] = header.map(usize::from);
+            return (Self { len, gap, size }, space);
         }
+        let (header, space) = buffer.split_first_chunk().expect("a header");
+        let word = u64::from_le_bytes(*header);
+        let (len, gap) = (usize::from(word as u16), usize::from((word >> 16) as u16));
+        let size = (word >> 32) as usize;
+        (Self { len, gap, size }, space)
     }
 
+    /// Starts a buffer with this header, and gives the space after it.
     #[inline]
-    fn to_bytes(self) -> [u8; HEADER] {
+    fn write(self, buffer: &mut [u8]) -> &mut [u8] {
+        if buffer.len() < SHORT_BUFFER {
+            let (header, space) = buffer.split_first_chunk_mut().expect("a header");
+            *header = [self.len as u8, self.gap as u8, self.size as u8];
+            return space;
+        }
         let len = u16::try_from(self.len).expect("at most 65,535 packed elements");
-        (u64::from(len) | (self.gap as u64) << 16 | (self.size as u64) << 32).to_le_bytes()
+        let (header, space) = buffer.split_first_chunk_mut().expect("a header");
+        *header =
+            (u64::from(len) | (self.gap as u64) << 16 | (self.size as u64) << 32).to_le_bytes();
+        space
     }
 }
 
 impl Packed {
     #[inline]
-    fn header(&self) -> Header {
+    fn parts(&self) -> (Header, &[u8]) {
         self.0.as_deref().map(Header::read).unwrap_or_default()
-    }
-
-    #[inline]
-    fn entries(&self) -> &[u8] {
-        self.0.as_deref().map_or(&[], |buffer| {
-            let header = Header::read(buffer);
-            &buffer[HEADER + header.gap..][..header.size]
-        })
     }
 
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
-        self.header().len
+        self.parts().0.len
     }
 
     /// Whether there are no elements.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.0.is_none()
     }
 
-    /// The bytes that the elements take, which is the offset after the last one.
+    /// The bytes that the elements take.
     #[inline]
     pub fn size(&self) -> usize {
-        self.header().size
+        let (header, _) = self.parts();
+        header.len + header.size
     }
 
     /// The bytes that can be added without a new allocation.
     #[inline]
     pub fn spare(&self) -> usize {
-        self.0
-            .as_ref()
-            .map_or(0, |buffer| buffer.len() - HEADER - self.size())
+        self.parts().1.len() - self.size()
     }
 
     /// The memory that it takes from the allocator.
@@ -89,230 +102,225 @@ impl Packed {
     /// The elements, from either end.
     #[inline]
     pub fn iter(&self) -> Iter<'_> {
-        Iter(self.entries())
-    }
-
-    /// The elements within a range of offsets.
-    #[inline]
-    pub fn between(&self, offsets: Range<usize>) -> Iter<'_> {
-        Iter(&self.entries()[offsets])
-    }
-
-    #[inline]
-    fn entry(&self, offset: usize) -> &[u8] {
-        let rest = &self.entries()[offset..];
-        &rest[..element::first_size(rest)]
-    }
-
-    /// The element at an offset.
-    #[inline]
-    pub fn get(&self, offset: usize) -> Element<'_> {
-        element::decode(self.entry(offset))
-    }
-
-    /// The element at an offset, if it is an integer.
-    #[inline]
-    pub fn integer(&self, offset: usize) -> Option<i64> {
-        element::decode_integer(self.entry(offset))
-    }
-
-    /// The offset `count` elements after `offset`.
-    #[inline]
-    pub fn after(&self, offset: usize, count: usize) -> usize {
-        let entries = self.entries();
-        (0..count).fold(offset, |at, _| at + element::first_size(&entries[at..]))
-    }
-
-    /// The offset `count` elements before `offset`.
-    #[inline]
-    pub fn before(&self, offset: usize, count: usize) -> usize {
-        let entries = self.entries();
-        (0..count).fold(offset, |at, _| at - element::last_size(&entries[..at]))
-    }
-
-    /// The offset of the element with this index, or the end for `len()`.
-    #[inline]
-    pub fn offset_of(&self, index: usize) -> usize {
-        let Header { len, size, .. } = self.header();
-        if index <= len / 2 {
-            self.after(0, index)
-        } else {
-            self.before(size, len - index)
+        let (Header { len, gap, size }, space) = self.parts();
+        Iter {
+            tags: &space[space.len() - len..],
+            bodies: &space[gap..][..size],
         }
     }
 
-    /// The offset of the first match among every `stride`th element, starting with the first.
+    /// The elements with these indexes.
     #[inline]
-    pub fn find(&self, wanted: &Encoded, stride: usize) -> Option<usize> {
-        let entries = self.entries();
-        let mut rest = entries;
-        while !rest.is_empty() {
-            let (entry, after) = rest.split_at(element::first_size(rest));
-            if wanted.matches(entry) {
-                return Some(entries.len() - rest.len());
-            }
-            rest = (1..stride).fold(after, |rest, _| &rest[element::first_size(rest)..]);
+    pub fn range(&self, indexes: Range<usize>) -> Iter<'_> {
+        let (_, rest) = self.iter().split_at(indexes.start);
+        rest.split_at(indexes.len()).0
+    }
+
+    /// The elements from an index on.
+    #[inline]
+    pub fn starting_at(&self, index: usize) -> Iter<'_> {
+        self.iter().split_at(index).1
+    }
+
+    /// The index of the first match among every `stride`th element, starting with the first, and
+    /// the elements after it.
+    #[inline]
+    pub fn find(&self, wanted: &Encoded, stride: usize) -> Option<(usize, Iter<'_>)> {
+        let mut rest = self.iter();
+        let len = rest.len();
+        while !wanted.matches(rest.next_piece()?) {
+            rest.pass(stride - 1);
         }
-        None
+        Some((len - rest.len() - 1, rest))
     }
 
     /// Adds elements at the end.
     #[inline]
     pub fn extend(&mut self, added: &[Encoded]) {
-        self.replace(self.size(), 0, added);
+        self.replace(self.len(), 0, added);
     }
 
-    /// Removes `count` elements at an offset.
+    /// Removes `count` elements at an index.
     #[inline]
-    pub fn remove(&mut self, offset: usize, count: usize) {
-        self.replace(offset, count, &[]);
+    pub fn remove(&mut self, index: usize, count: usize) {
+        self.resize(index..index + count, 0, 0);
     }
 
-    /// Puts `added` in the place of the `count` elements at an offset.
-    pub fn replace(&mut self, offset: usize, count: usize, added: &[Encoded]) {
-        let removed = offset..self.after(offset, count);
-        let len = self.len() - count + added.len();
-        let mut hole = self.resize(removed, added.iter().map(Encoded::size).sum(), len);
-        for encoded in added {
-            let (entry, rest) = hole.split_at_mut(encoded.size());
-            encoded.write(entry);
-            hole = rest;
+    /// Puts `added` in the place of the `count` elements at an index.
+    pub fn replace(&mut self, index: usize, count: usize, added: &[Encoded]) {
+        let size = added.iter().map(Encoded::body_size).sum();
+        let (tags, mut bodies) = self.resize(index..index + count, added.len(), size);
+        for (tag, encoded) in tags.iter_mut().zip(added) {
+            encoded.write(tag, &mut bodies);
         }
     }
 
     /// Moves the elements from `index` on into a new buffer.
     pub fn split_off(&mut self, index: usize) -> Self {
-        let offset = self.offset_of(index);
-        let moved = &self.entries()[offset..];
         let mut tail = Self::default();
-        tail.resize(0..0, moved.len(), self.len() - index)
-            .copy_from_slice(moved);
-        self.resize(offset..self.size(), 0, index);
+        tail.append(self.starting_at(index));
+        self.remove(index, tail.len());
         tail
     }
 
-    /// Copies the elements of `other` to the end.
-    pub fn append(&mut self, other: &Self) {
-        let end = self.size();
-        self.resize(end..end, other.size(), self.len() + other.len())
-            .copy_from_slice(other.entries());
+    /// Copies elements to the end.
+    pub fn append(&mut self, added: Iter) {
+        let (tags, bodies) = self.resize(self.len()..self.len(), added.len(), added.bodies.len());
+        tags.copy_from_slice(added.tags);
+        bodies.copy_from_slice(added.bodies);
     }
 
-    /// Turns the bytes in `removed` into a hole of `hole` bytes, for the caller to fill so that
-    /// there are `len` elements.
-    fn resize(&mut self, removed: Range<usize>, hole: usize, len: usize) -> &mut [u8] {
-        let old = self.header();
-        let size = old.size - removed.len() + hole;
-        if size == 0 {
+    /// Turns the `removed` elements into holes for `count` tags and `hole` bytes of bodies, which
+    /// the caller fills.
+    fn resize(
+        &mut self,
+        removed: Range<usize>,
+        count: usize,
+        hole: usize,
+    ) -> (&mut [u8], &mut [u8]) {
+        let (front, rest) = self.iter().split_at(removed.start);
+        let (_, tail) = rest.split_at(removed.len());
+        let (front_size, tail_size) = (front.bodies.len(), tail.bodies.len());
+        let (len, size) = (
+            front.len() + count + tail.len(),
+            front_size + hole + tail_size,
+        );
+        if len == 0 {
             self.0 = None;
-            return &mut [];
+            return (&mut [], &mut []);
         }
-        let room = old.size + self.spare();
-        if size > room || (size < old.size && size + 64 < room / 2) {
-            self.reallocate(size, &removed);
+        let (mut old, space) = self.parts();
+        let (mut room, used) = (space.len(), len + size);
+        if used > room || (used < self.size() && used + 64 < room / 2) {
+            self.0 = Some(joined(front, tail, used));
+            (old, room) = (self.parts().0, self.parts().1.len());
         }
-        let buffer = self.0.as_mut().expect("room for the entries");
-        let (head, space) = buffer.split_at_mut(HEADER);
-        let kept = Header::read(head);
-        // After a reallocation the removed bytes are already gone.
-        let tail = kept.gap + kept.size - (old.size - removed.end)..kept.gap + kept.size;
-        let front = kept.gap..kept.gap + removed.start;
-        let slack = (space.len() - size).min(usize::from(u16::MAX));
-        let gap = if front.len() < tail.len() {
-            tail.start
-                .checked_sub(front.len() + hole)
-                .map_or(slack, |gap| gap.min(slack))
-        } else if kept.gap <= slack {
-            kept.gap
+        let old_tail = old.gap + old.size - tail_size;
+        let slack = (room - used).min(usize::from(u16::MAX));
+        // The shorter side moves, if there is room on that side.
+        let gap = if front_size < tail_size {
+            let staying = old_tail.checked_sub(front_size + hole);
+            staying.map_or(slack, |gap| gap.min(slack))
+        } else if old.gap <= slack {
+            old.gap
         } else {
             0
         };
-        let tail_start = gap + front.len() + hole;
-        let mut moves = [(front, gap), (tail, tail_start)];
-        if gap > kept.gap {
-            moves.reverse();
-        }
-        for (from, to) in moves {
-            if from.start != to && !from.is_empty() {
-                space.copy_within(from, to);
-            }
-        }
-        head.copy_from_slice(&Header { len, gap, size }.to_bytes());
-        &mut space[tail_start - hole..tail_start]
-    }
-
-    /// Moves all but the bytes in `removed` to an allocation with room for `size` bytes.
-    fn reallocate(&mut self, size: usize, removed: &Range<usize>) {
-        let entries = self.entries();
-        let header = Header {
-            len: 0,
-            gap: 0,
-            size: entries.len() - removed.len(),
-        };
-        let parts = [
-            &header.to_bytes(),
-            &entries[..removed.start],
-            &entries[removed.end..],
+        let buffer = self.0.as_mut().expect("room for the elements");
+        let space = Header { len, gap, size }.write(buffer);
+        let runs = [
+            (old.gap, gap, front_size),
+            (old_tail, gap + size - tail_size, tail_size),
+            (room - old.len, room - len, removed.start),
         ];
-        self.0 = Some(ThinBytes::padded(
-            &parts,
-            ThinBytes::roomy_len(HEADER + size),
-        ));
+        shift(space, runs);
+        let (bodies, tags) = space.split_at_mut(space.len() - len);
+        (
+            &mut tags[removed.start..][..count],
+            &mut bodies[gap + front_size..][..hole],
+        )
+    }
+}
+
+/// A new buffer with the elements of `front` and `tail`, and room for `size` bytes in all.
+fn joined(front: Iter, tail: Iter, size: usize) -> ThinBytes {
+    let mut len = ThinBytes::roomy_len(SHORT_HEADER + size);
+    let mut header = &[0; SHORT_HEADER][..];
+    if len >= SHORT_BUFFER {
+        (len, header) = (ThinBytes::roomy_len(LONG_HEADER + size), &[0; LONG_HEADER]);
+    }
+    let mut buffer = ThinBytes::padded(&[header, front.bodies, tail.bodies], len);
+    buffer[len - tail.len() - front.len()..][..front.len()].copy_from_slice(front.tags);
+    buffer[len - tail.len()..].copy_from_slice(tail.tags);
+    let header = Header {
+        len: front.len() + tail.len(),
+        gap: 0,
+        size: front.bodies.len() + tail.bodies.len(),
+    };
+    header.write(&mut buffer);
+    buffer
+}
+
+/// Moves runs of bytes that keep their order. Each has its old start, its new one and its length.
+#[inline]
+fn shift(space: &mut [u8], runs: [(usize, usize, usize); 3]) {
+    // In this order none lands on one that has yet to move.
+    let downward = runs.iter().filter(|(from, to, _)| to < from);
+    let upward = runs.iter().rev().filter(|(from, to, _)| to > from);
+    for &(from, to, len) in downward.chain(upward).filter(|(.., len)| *len > 0) {
+        space.copy_within(from..from + len, to);
     }
 }
 
 /// The elements of a [`Packed`].
 #[derive(Clone, Default)]
-pub struct Iter<'a>(pub(super) &'a [u8]);
+pub struct Iter<'a> {
+    tags: &'a [u8],
+    bodies: &'a [u8],
+}
 
 impl<'a> Iter<'a> {
     #[inline]
-    fn next_entry(&mut self) -> Option<&'a [u8]> {
-        (!self.0.is_empty()).then(|| self.0.split_off(..element::first_size(self.0)))?
+    fn next_piece(&mut self) -> Option<Piece<'a>> {
+        Some(Piece::first(
+            *self.tags.split_off_first()?,
+            &mut self.bodies,
+        ))
     }
 
     #[inline]
-    fn next_entry_back(&mut self) -> Option<&'a [u8]> {
-        (!self.0.is_empty()).then(|| {
-            self.0
-                .split_off(self.0.len() - element::last_size(self.0)..)
-        })?
+    fn next_piece_back(&mut self) -> Option<Piece<'a>> {
+        Some(Piece::last(*self.tags.split_off_last()?, &mut self.bodies))
+    }
+
+    /// The first `count` elements, and the others. It walks from the nearer end.
+    #[inline]
+    fn split_at(self, count: usize) -> (Self, Self) {
+        let mut rest = self.clone();
+        let size = if count <= self.len() / 2 {
+            rest.pass(count);
+            self.bodies.len() - rest.bodies.len()
+        } else {
+            rest.pass_back(self.len() - count);
+            rest.bodies.len()
+        };
+        let (tags, bodies) = (self.tags.split_at(count), self.bodies.split_at(size));
+        let of = |tags, bodies| Self { tags, bodies };
+        (of(tags.0, bodies.0), of(tags.1, bodies.1))
+    }
+
+    /// Steps over up to `count` elements.
+    #[inline]
+    pub fn pass(&mut self, count: usize) {
+        for _ in 0..count.min(self.len()) {
+            self.next_piece();
+        }
+    }
+
+    /// Steps back over up to `count` elements.
+    #[inline]
+    pub fn pass_back(&mut self, count: usize) {
+        for _ in 0..count.min(self.len()) {
+            self.next_piece_back();
+        }
     }
 
     /// Steps over the next element, and gives it if it is an integer.
     #[inline]
     pub fn next_integer(&mut self) -> Option<i64> {
-        element::decode_integer(self.next_entry()?)
-    }
-
-    /// Steps over the next element, if there is one.
-    #[inline]
-    pub fn skip_one(&mut self) -> Option<()> {
-        self.next_entry().map(drop)
-    }
-
-    /// Steps back over the last element, if there is one.
-    #[inline]
-    pub fn skip_one_back(&mut self) {
-        self.next_entry_back();
-    }
-
-    /// The bytes that the remaining elements take.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.0.len()
+        self.next_piece()?.integer()
     }
 
     /// Steps back over the last element, and gives it if it is an integer.
     #[inline]
     pub fn next_integer_back(&mut self) -> Option<i64> {
-        element::decode_integer(self.next_entry_back()?)
+        self.next_piece_back()?.integer()
     }
 
     /// For each element, from either end, whether it equals `wanted`. Nothing is decoded.
     #[inline]
     pub fn matches(self, wanted: Encoded<'a>) -> impl DoubleEndedIterator<Item = bool> {
-        Entries(self).map(move |entry| wanted.matches(entry))
+        Pieces(self).map(move |piece| wanted.matches(piece))
     }
 }
 
@@ -321,39 +329,44 @@ impl<'a> Iterator for Iter<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Element<'a>> {
-        self.next_entry().map(element::decode)
+        self.next_piece().map(Piece::element)
     }
 
     #[inline]
     fn nth(&mut self, skipped: usize) -> Option<Element<'a>> {
-        for _ in 0..skipped {
-            self.next_entry()?;
-        }
+        self.pass(skipped);
         self.next()
     }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.tags.len(), Some(self.tags.len()))
+    }
 }
+
+impl ExactSizeIterator for Iter<'_> {}
 
 impl<'a> DoubleEndedIterator for Iter<'a> {
     #[inline]
     fn next_back(&mut self) -> Option<Element<'a>> {
-        self.next_entry_back().map(element::decode)
+        self.next_piece_back().map(Piece::element)
     }
 }
 
-struct Entries<'a>(Iter<'a>);
+struct Pieces<'a>(Iter<'a>);
 
-impl<'a> Iterator for Entries<'a> {
-    type Item = &'a [u8];
+impl<'a> Iterator for Pieces<'a> {
+    type Item = Piece<'a>;
 
     #[inline]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        self.0.next_entry()
+    fn next(&mut self) -> Option<Piece<'a>> {
+        self.0.next_piece()
     }
 }
 
-impl<'a> DoubleEndedIterator for Entries<'a> {
+impl<'a> DoubleEndedIterator for Pieces<'a> {
     #[inline]
-    fn next_back(&mut self) -> Option<&'a [u8]> {
-        self.0.next_entry_back()
+    fn next_back(&mut self) -> Option<Piece<'a>> {
+        self.0.next_piece_back()
     }
 }

@@ -62,7 +62,7 @@ impl Page {
         ))
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, slot: usize) -> &[u8] {
         match self {
             Self::Joined(page) => &page[start_of(page, slot)..start_of(page, slot + 1)],

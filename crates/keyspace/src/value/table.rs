@@ -1,6 +1,7 @@
 //! The hash table of large collections.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 use std::mem;
 use std::ops::Range;
 
@@ -13,6 +14,10 @@ use super::records::{Iter, Record, Records};
 
 /// The average number of records in a segment of the index, past which one segment is split.
 const SEGMENT_LOAD: usize = 832;
+/// How many records are removed together.
+const BATCH: usize = 16;
+
+type Batch<T> = SmallVec<[T; 2 * BATCH]>;
 
 /// Records at the positions `0..len`, with an index from key to position.
 ///
@@ -139,9 +144,7 @@ impl Table {
     pub fn contains_each<const N: usize>(&self, keys: &[impl AsRef<[u8]>]) -> [bool; N] {
         let mut positions = [None; N];
         for (position, key) in positions.iter_mut().zip(keys) {
-            let hash = hash_of(&self.hasher, key.as_ref());
-            let segment = &self.segments[segment_of(hash, self.segments.len())];
-            *position = segment.iter_hash(hash).next().copied();
+            *position = self.likely_position(hash_of(&self.hasher, key.as_ref()));
         }
         let likely = positions.map(|position| Some(self.get(position? as usize).key));
         std::array::from_fn(|index| {
@@ -150,6 +153,12 @@ impl Table {
                 likely == key || self.find(key).is_ok()
             })
         })
+    }
+
+    #[inline]
+    fn likely_position(&self, hash: u64) -> Option<u32> {
+        let segment = &self.segments[segment_of(hash, self.segments.len())];
+        segment.iter_hash(hash).next().copied()
     }
 
     /// Adds the key that `find` missed, with a payload in two parts, and gives its position.
@@ -199,8 +208,37 @@ impl Table {
         self.close_hole(position);
     }
 
+    /// Removes the records at these rising positions, as `remove_at` would from the top down.
+    pub fn remove_each(&mut self, positions: &[u32]) {
+        if let [only] = positions {
+            return self.remove_at(*only as usize);
+        }
+        for batch in positions.rchunks(BATCH) {
+            // What goes and what will move is read a step at a time, so that the cache misses overlap.
+            let going = batch.iter().map(|&position| position as usize);
+            let touched = going.chain(self.len() - batch.len()..self.len());
+            let hashes: Batch<u64> =
+                Batch::from_iter(touched.map(|position| self.get(position).key))
+                    .into_iter()
+                    .map(|key| hash_of(&self.hasher, key))
+                    .collect();
+            for &hash in &hashes {
+                black_box(self.likely_position(hash));
+            }
+            for (&position, &hash) in batch.iter().zip(&hashes).rev() {
+                self.hashed_entry(position as usize, hash).remove();
+                self.close_hole(position as usize);
+            }
+        }
+    }
+
     fn index_entry(&mut self, position: usize) -> OccupiedEntry<'_, u32> {
         let hash = hash_of(&self.hasher, self.get(position).key);
+        self.hashed_entry(position, hash)
+    }
+
+    #[inline]
+    fn hashed_entry(&mut self, position: usize, hash: u64) -> OccupiedEntry<'_, u32> {
         let segment = segment_of(hash, self.segments.len());
         let entry = self.segments[segment].find_entry(hash, |&other| other as usize == position);
         entry.expect("every record is indexed")
@@ -213,7 +251,7 @@ impl Table {
         }
         self.records.swap_remove(position);
         match &mut self.segments[..] {
-            [only] if last + 16 < only.capacity() / 4 => {
+            [only] if last + 16 < only.num_buckets() / 5 => {
                 let shrunk = mem::take(only);
                 self.segments.shrink_to_fit();
                 self.reindex(shrunk);

@@ -129,7 +129,9 @@ impl Hash {
     #[inline]
     pub fn find(&self, name: &[u8]) -> Option<FieldPlace> {
         match self.layout() {
-            Layout::Packed(entries, stride) => entries.find(&Encoded::text(name), stride),
+            Layout::Packed(entries, stride) => entries
+                .find(&Encoded::text(name), stride)
+                .map(|(index, _)| index),
             Layout::Large(large) => large.table.find(name).ok(),
         }
         .map(FieldPlace)
@@ -140,8 +142,7 @@ impl Hash {
     pub fn at(&self, place: FieldPlace) -> Field<'_> {
         match self.layout() {
             Layout::Packed(entries, stride) => {
-                next_field(&mut entries.between(place.0..entries.size()), stride)
-                    .expect("a field's place")
+                next_field(&mut entries.starting_at(place.0), stride).expect("a field's place")
             }
             Layout::Large(large) => large::field(large.table.get(place.0)),
         }
@@ -217,21 +218,15 @@ impl Hash {
             return;
         }
         let deadline = ttl.apply(None);
-        if let (Form::Plain(entries), Some(_)) = (&self.0, deadline) {
-            let fields_before = entries.between(0..place.0).count() / 2;
-            place.0 += fields_before * encode_deadline(None).size();
+        if let (Form::Plain(_), Some(_)) = (&self.0, deadline) {
+            place.0 = place.0 / 2 * 3;
         }
         let (entries, stride) = self.packed_for(deadline);
-        let value_offset = entries.after(place.0, 1);
         if stride == 3 && ttl != FieldTtl::Keep {
-            entries.replace(
-                entries.after(value_offset, 1),
-                1,
-                &[encode_deadline(deadline)],
-            );
+            entries.replace(place.0 + 2, 1, &[encode_deadline(deadline)]);
         }
         if let Some(value) = value {
-            entries.replace(value_offset, 1, &[Encoded::text(value)]);
+            entries.replace(place.0 + 1, 1, &[Encoded::text(value)]);
         }
     }
 
@@ -290,7 +285,7 @@ impl Hash {
         match &mut self.0 {
             Form::Plain(entries) => (entries, 2),
             Form::Timed(timed) => {
-                timed.note(deadline);
+                timed.soonest = iter::chain(timed.soonest, deadline).min();
                 (&mut timed.entries, 3)
             }
             Form::Large(_) => unreachable!("callers handle the large form first"),
@@ -311,22 +306,19 @@ impl Hash {
 }
 
 impl Timed {
-    fn note(&mut self, deadline: Option<Millis>) {
-        self.soonest = iter::chain(self.soonest, deadline).min();
-    }
-
     fn expire(&mut self, now: Millis, gone: &mut Vec<Box<[u8]>>) {
         self.soonest = None;
-        let mut offset = 0;
-        while offset < self.entries.size() {
-            let deadline = self.entries.integer(self.entries.after(offset, 2));
+        let (mut entries, mut due) = (self.entries.iter(), Vec::new());
+        while let Some(Field { name, deadline, .. }) = next_field(&mut entries, 3) {
             if deadline.is_some_and(|deadline| deadline < now) {
-                gone.push(Box::from(&*self.entries.get(offset)));
-                self.entries.remove(offset, 3);
+                gone.push(Box::from(&*name));
+                due.push(self.entries.len() - entries.len() - 3);
             } else {
-                self.note(deadline);
-                offset = self.entries.after(offset, 3);
+                self.soonest = iter::chain(self.soonest, deadline).min();
             }
+        }
+        for index in due.into_iter().rev() {
+            self.entries.remove(index, 3);
         }
     }
 }
@@ -372,9 +364,7 @@ impl<'a> Iterator for Fields<'a> {
     fn nth(&mut self, skipped: usize) -> Option<Field<'a>> {
         match &mut self.0 {
             Walk::Packed(entries, stride) => {
-                if skipped > 0 {
-                    entries.nth(skipped.saturating_mul(*stride) - 1)?;
-                }
+                entries.pass(skipped.saturating_mul(*stride));
                 next_field(entries, *stride)
             }
             Walk::Large(records) => records.nth(skipped).map(large::field),

@@ -92,9 +92,7 @@ impl Chunks {
         if !has_room(self.get(number), encoded.size()) {
             (number, index) = self.make_room(number, index, encoded.size());
         }
-        self.edit(number, |entries| {
-            entries.replace(entries.offset_of(index), 0, &[encoded])
-        });
+        self.edit(number, |entries| entries.replace(index, 0, &[encoded]));
         if number < self.queue.len() / 2 {
             self.queue
                 .range_mut(..=number)
@@ -137,9 +135,7 @@ impl Chunks {
 
     pub(super) fn set(&mut self, index: usize, encoded: Encoded) {
         let (number, inner) = self.locate(index);
-        self.edit(number, |entries| {
-            entries.replace(entries.offset_of(inner), 1, &[encoded])
-        });
+        self.edit(number, |entries| entries.replace(inner, 1, &[encoded]));
         // An element that overfills its chunk gets one of its own.
         if self.get(number).size() > MAX_CHUNK_BYTES {
             for cut in [inner + 1, inner] {
@@ -211,7 +207,7 @@ impl Chunks {
                     if last.size() + entries.size() <= MAX_CHUNK_BYTES
                         && last.len() + entries.len() <= FULL_CHUNK_LEN =>
                 {
-                    last.append(&entries);
+                    last.append(entries.iter());
                 }
                 _ => kept.push(entries),
             }

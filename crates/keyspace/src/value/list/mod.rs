@@ -75,21 +75,20 @@ impl List {
         }
     }
 
-    /// The number of the chunk with this index, and the offset there. `len()` gives the end.
+    /// The number of the chunk with this index, and the index within it. `len()` gives the end.
     #[inline]
     fn locate(&self, index: usize) -> (usize, usize) {
-        let (number, index) = match &self.0 {
+        match &self.0 {
             Form::Packed(_) => (0, index),
             Form::Large(chunks) => chunks.locate(index),
-        };
-        (number, self.chunk(number).offset_of(index))
+        }
     }
 
     /// The element with this index.
     #[inline]
     pub fn get(&self, index: usize) -> Option<Element<'_>> {
-        let (number, offset) = (index < self.len()).then(|| self.locate(index))?;
-        Some(self.chunk(number).get(offset))
+        let (number, index) = (index < self.len()).then(|| self.locate(index))?;
+        self.chunk(number).starting_at(index).next()
     }
 
     /// The element at one end.
@@ -128,7 +127,7 @@ impl List {
         (first..last + 1).map(move |number| {
             let chunk = self.chunk(number);
             let start = if number == first { start } else { 0 };
-            chunk.between(start..if number == last { end } else { chunk.size() })
+            chunk.range(start..if number == last { end } else { chunk.len() })
         })
     }
 
@@ -142,7 +141,7 @@ impl List {
     pub fn insert(&mut self, index: usize, element: &[u8]) {
         let encoded = Encoded::text(element);
         match self.with_room_for(encoded.size()) {
-            Form::Packed(entries) => entries.replace(entries.offset_of(index), 0, &[encoded]),
+            Form::Packed(entries) => entries.replace(index, 0, &[encoded]),
             Form::Large(chunks) => chunks.insert(index, encoded),
         }
     }
@@ -151,7 +150,7 @@ impl List {
     pub fn set(&mut self, index: usize, element: &[u8]) {
         let encoded = Encoded::text(element);
         match self.with_room_for(encoded.size()) {
-            Form::Packed(entries) => entries.replace(entries.offset_of(index), 1, &[encoded]),
+            Form::Packed(entries) => entries.replace(index, 1, &[encoded]),
             Form::Large(chunks) => chunks.set(index, encoded),
         }
         self.shrink();
@@ -179,8 +178,9 @@ impl List {
 
     #[inline]
     fn with_room_for(&mut self, size: usize) -> &mut Form {
+        // Redis spends a byte more on each element, and `OBJECT ENCODING` should agree with it.
         if let Form::Packed(entries) = &mut self.0
-            && entries.size() + size > MAX_CHUNK_BYTES
+            && entries.size() + entries.len() + size >= MAX_CHUNK_BYTES
         {
             self.0 = Form::Large(Boxed::new(Chunks::new(mem::take(entries))));
         }
@@ -210,35 +210,35 @@ impl<T: AsRef<[u8]>> FromIterator<T> for List {
 
 #[inline]
 fn discard_from(entries: &mut Packed, end: End, count: usize) {
-    let offset = if end == End::Left {
+    let index = if end == End::Left {
         0
     } else {
-        entries.before(entries.size(), count)
+        entries.len() - count
     };
-    entries.remove(offset, count);
+    entries.remove(index, count);
 }
 
 fn remove_from(entries: &mut Packed, wanted: Encoded, from: End, limit: usize) -> usize {
-    let mut unseen = 0..entries.size();
+    let mut unseen = 0..entries.len();
     for removed in 0..limit {
-        let matches = || entries.between(unseen.clone()).matches(wanted);
-        let offset = match from {
+        let matches = || entries.range(unseen.clone()).matches(wanted);
+        let index = match from {
             End::Left => matches()
                 .position(|is_match| is_match)
-                .map(|skipped| entries.after(unseen.start, skipped)),
+                .map(|skipped| unseen.start + skipped),
             End::Right => matches()
                 .rev()
                 .position(|is_match| is_match)
-                .map(|skipped| entries.before(unseen.end, skipped + 1)),
+                .map(|skipped| unseen.end - skipped - 1),
         };
-        let Some(offset) = offset else {
+        let Some(index) = index else {
             return removed;
         };
-        entries.remove(offset, 1);
+        entries.remove(index, 1);
         unseen = if from == End::Left {
-            offset..entries.size()
+            index..entries.len()
         } else {
-            0..offset
+            0..index
         };
     }
     limit

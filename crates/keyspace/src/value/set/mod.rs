@@ -174,8 +174,9 @@ impl Set {
                 index.map(|index| integers.remove(index)).is_some()
             }
             Form::Packed(entries) => {
-                let offset = entries.find(&Encoded::text(member), 1);
-                offset.map(|offset| entries.remove(offset, 1)).is_some()
+                let found = entries.find(&Encoded::text(member), 1);
+                let index = found.map(|(index, _)| index);
+                index.map(|index| entries.remove(index, 1)).is_some()
             }
             Form::Large(table) => table.remove(member),
         }
@@ -186,7 +187,7 @@ impl Set {
         let taken = take(&self.iter().nth(index).expect("an index below the length"));
         match &mut self.0 {
             Form::Integers(integers) => integers.remove(index),
-            Form::Packed(entries) => entries.remove(entries.offset_of(index), 1),
+            Form::Packed(entries) => entries.remove(index, 1),
             Form::Large(table) => table.remove_at(index),
         }
         taken

@@ -15,7 +15,7 @@ pub(super) fn score_of(record: Record) -> f64 {
     f64::from_le_bytes(*record.payload.first_chunk().expect("a score"))
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Large {
     table: Table,
     /// Refers to members by their position in the table.
@@ -58,29 +58,30 @@ impl Large {
             .map(|position| (position, score_of(self.table.get(position))))
     }
 
-    /// The rank that the member at `position` has, or will have once it is in the tree.
+    /// The rank of the member at `position`.
     pub fn rank_at(&self, position: usize) -> usize {
-        let record = self.table.get(position);
-        let score = score_of(record);
-        // Other members are read only to break ties, since each is a cache miss.
-        self.tree.partition_point(|item| {
-            let is_tied = item.score == score && item.position as usize != position;
-            if is_tied {
-                self.name(item) < record.key
-            } else {
-                item.score < score
-            }
-        })
+        self.tree.rank_of(position)
     }
 
     #[inline]
-    pub fn count_scores(&self, is_counted: impl Fn(f64) -> bool) -> usize {
-        self.tree.partition_point(|item| is_counted(item.score))
+    pub fn ranks_by_score(
+        &self,
+        is_below: impl Fn(f64) -> bool,
+        is_above: impl Fn(f64) -> bool,
+    ) -> Range<usize> {
+        self.tree
+            .ranks_between(|item| is_below(item.score), |item| is_above(item.score))
     }
 
-    pub fn count_members(&self, is_counted: impl Fn(&[u8]) -> bool) -> usize {
-        self.tree
-            .partition_point(|item| is_counted(self.name(item)))
+    pub fn ranks_by_member(
+        &self,
+        is_below: impl Fn(&[u8]) -> bool,
+        is_above: impl Fn(&[u8]) -> bool,
+    ) -> Range<usize> {
+        self.tree.ranks_between(
+            |item| is_below(self.name(item)),
+            |item| is_above(self.name(item)),
+        )
     }
 
     pub fn range(&self, ranks: Range<usize>) -> Walk<'_> {
@@ -109,15 +110,15 @@ impl Large {
     }
 
     pub fn rescore(&mut self, position: usize, score: f64) {
-        self.unlink(position);
+        self.tree.remove(position);
         self.table
             .splice_payload(position, 0..size_of::<f64>(), &score.to_le_bytes());
         self.link(position, score);
     }
 
     pub fn remove_at(&mut self, position: usize) {
-        self.unlink(position);
-        self.discard(position);
+        self.tree.remove(position);
+        self.discard(&[position as u32]);
     }
 
     pub fn remove_range(&mut self, ranks: Range<usize>) {
@@ -126,44 +127,15 @@ impl Large {
         }
         let mut positions = SmallVec::<[u32; 16]>::with_capacity(ranks.len());
         self.tree
-            .remove(ranks, |item| positions.push(item.position));
-        // From the top down, so that the member which fills each hole is one that stays.
+            .remove_range(ranks, |item| positions.push(item.position));
         positions.sort_unstable();
-        if positions.len() > 16 + self.len() / 128 {
-            return self.discard_many(&positions);
-        }
-        positions
-            .into_iter()
-            .rev()
-            .for_each(|position| self.discard(position as usize));
-    }
-
-    /// As `discard` for each of these rising positions, but with one pass over the tree in place
-    /// of a search for each member that moves.
-    fn discard_many(&mut self, positions: &[u32]) {
-        let len = self.len() - positions.len();
-        // For each position that goes: where its present member was at first, and where its first ends up.
-        let mut origins = Vec::from_iter(0..positions.len());
-        let mut targets = vec![0; positions.len()];
-        for &position in positions.iter().rev() {
-            let moved = origins[self.len() - 1 - len];
-            match (position as usize).checked_sub(len) {
-                Some(hole) => origins[hole] = moved,
-                None => targets[moved] = position,
-            }
-            self.table.remove_at(position as usize);
-        }
-        self.tree.relocate_all(&|position| {
-            let past_end = (position as usize).checked_sub(len);
-            past_end.map_or(position, |origin| targets[origin])
-        });
+        self.discard(&positions);
     }
 
     /// Copying the members that stay is less work than removing many. They keep their order in the
     /// table, so none moves up past a scan.
     fn rebuild_without(&mut self, ranks: Range<usize>) {
-        let mut items = Vec::with_capacity(self.len());
-        self.tree.copy_to(&mut items);
+        let mut items = self.tree.items();
         items.drain(ranks);
         let mut by_position: Vec<&mut Item> = items.iter_mut().collect();
         by_position.sort_unstable_by_key(|item| item.position);
@@ -179,27 +151,28 @@ impl Large {
     }
 
     fn link(&mut self, position: usize, score: f64) {
-        self.tree.insert(
-            self.rank_at(position),
-            Item {
-                score,
-                position: position as u32,
-            },
-        );
+        let name = |position| self.table.get(position).key;
+        let member = name(position);
+        // Other members are read only to break ties, since each is a cache miss.
+        let is_before = |item: Item| {
+            if item.score == score {
+                name(item.position as usize) < member
+            } else {
+                item.score < score
+            }
+        };
+        let position = position as u32;
+        self.tree.insert(Item { score, position }, is_before);
     }
 
-    fn unlink(&mut self, position: usize) {
-        let rank = self.rank_at(position);
-        self.tree.remove(rank..rank + 1, drop);
-    }
-
-    /// Removes from the table a member that has left the tree.
-    fn discard(&mut self, position: usize) {
-        let last = self.len() - 1;
-        if position != last {
-            self.tree.relocate(self.rank_at(last), position as u32);
+    /// Removes from the table the members at these rising positions, which have left the tree.
+    fn discard(&mut self, positions: &[u32]) {
+        // From the top down, so that the member which fills each hole is one that stays.
+        for &position in positions.iter().rev() {
+            self.tree.close_hole(position as usize);
         }
-        self.table.remove_at(position);
+        self.table.remove_each(positions);
+        self.tree.shrink();
     }
 }
 

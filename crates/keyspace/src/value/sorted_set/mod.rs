@@ -81,9 +81,7 @@ impl SortedSet {
     /// A member's rank and score.
     pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         match &self.0 {
-            Form::Small(small) => small
-                .find(member)
-                .map(|(at, score)| (small.rank_at(at), score)),
+            Form::Small(small) => small.find(member),
             Form::Large(large) => large
                 .find(member)
                 .ok()
@@ -105,10 +103,7 @@ impl SortedSet {
                 |score| is_below(*score),
                 |score| is_above(*score),
             ),
-            Form::Large(large) => {
-                let end = large.count_scores(|score| !is_above(score));
-                large.count_scores(is_below).min(end)..end
-            }
+            Form::Large(large) => large.ranks_by_score(is_below, is_above),
         }
     }
 
@@ -125,10 +120,7 @@ impl SortedSet {
                 |member| is_below(member),
                 |member| is_above(member),
             ),
-            Form::Large(large) => {
-                let end = large.count_members(|member| !is_above(member));
-                large.count_members(is_below).min(end)..end
-            }
+            Form::Large(large) => large.ranks_by_member(is_below, is_above),
         }
     }
 
@@ -244,7 +236,7 @@ impl SortedSet {
         match &mut self.0 {
             Form::Small(small) => small
                 .find(member)
-                .map(|(at, _)| small.remove_at(at))
+                .map(|(rank, _)| small.remove_range(rank..rank + 1))
                 .is_some(),
             Form::Large(large) => large
                 .find(member)

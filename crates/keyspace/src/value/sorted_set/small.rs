@@ -54,23 +54,21 @@ impl Small {
         self.0.heap_bytes()
     }
 
-    /// A member's offset and score.
+    /// A member's rank and score.
     #[inline]
     pub fn find(&self, member: &[u8]) -> Option<(usize, f64)> {
-        let offset = self.0.find(&Encoded::text(member), 2)?;
-        Some((offset, decode(self.0.integer(self.0.after(offset, 1))?)))
-    }
-
-    pub fn rank_at(&self, offset: usize) -> usize {
-        let mut before = self.0.between(0..offset);
-        std::iter::from_fn(|| skip_to_score(&mut before)).count()
+        let (index, mut rest) = self.0.find(&Encoded::text(member), 2)?;
+        Some((index / 2, decode(rest.next_integer()?)))
     }
 
     /// The scores in order, with no member decoded.
     #[inline]
     pub fn scores(&self) -> impl Iterator<Item = f64> {
         let mut elements = self.0.iter();
-        std::iter::from_fn(move || skip_to_score(&mut elements))
+        std::iter::from_fn(move || {
+            elements.pass(1);
+            elements.next_integer().map(decode)
+        })
     }
 
     /// The members in order, with no score decoded.
@@ -105,20 +103,14 @@ impl Small {
 
     #[inline]
     pub fn range(&self, ranks: Range<usize>) -> Pairs<'_> {
-        let start = self.0.offset_of(2 * ranks.start);
-        let end = if ranks.len() < self.len() - ranks.end {
-            self.0.after(start, 2 * ranks.len())
-        } else {
-            self.0.before(self.0.size(), 2 * (self.len() - ranks.end))
-        };
-        Pairs(self.0.between(start..end))
+        Pairs(self.0.range(2 * ranks.start..2 * ranks.end))
     }
 
     /// Adds a member that is not there.
     pub fn insert(&mut self, member: &[u8], score: f64) {
         // From the end, since scores tend to grow. Members are decoded only to break ties.
         let mut lower = self.0.iter();
-        let mut offset = lower.size();
+        let mut index = lower.len();
         while let Some(other) = lower.next_integer_back().map(decode) {
             if other < score
                 || (other == score
@@ -129,42 +121,29 @@ impl Small {
             {
                 break;
             }
-            lower.skip_one_back();
-            offset = lower.size();
+            lower.pass_back(1);
+            index = lower.len();
         }
         self.0
-            .replace(offset, 0, &[Encoded::text(member), encode(score)]);
+            .replace(index, 0, &[Encoded::text(member), encode(score)]);
     }
 
-    /// Gives the member at `offset` another score.
-    pub fn rescore(&mut self, offset: usize, member: &[u8], score: f64) {
-        let score_offset = self.0.after(offset, 1);
-        let previous = Pairs(self.0.between(0..offset)).next_back();
-        let next = Pairs(self.0.between(self.0.after(score_offset, 1)..self.0.size())).next();
-        if previous.is_none_or(|(_, lower)| lower < score)
-            && next.is_none_or(|(_, higher)| score < higher)
+    /// Gives the member at `rank` another score.
+    pub fn rescore(&mut self, rank: usize, member: &[u8], score: f64) {
+        let mut around = self.range(rank.saturating_sub(1)..self.len().min(rank + 2));
+        if (rank == 0 || around.next().is_some_and(|(_, lower)| lower < score))
+            && around.nth(1).is_none_or(|(_, higher)| score < higher)
         {
-            self.0.replace(score_offset, 1, &[encode(score)]);
+            self.0.replace(2 * rank + 1, 1, &[encode(score)]);
         } else {
-            self.remove_at(offset);
+            self.remove_range(rank..rank + 1);
             self.insert(member, score);
         }
     }
 
-    pub fn remove_at(&mut self, offset: usize) {
-        self.0.remove(offset, 2);
-    }
-
     pub fn remove_range(&mut self, ranks: Range<usize>) {
-        self.0
-            .remove(self.0.offset_of(2 * ranks.start), 2 * ranks.len());
+        self.0.remove(2 * ranks.start, 2 * ranks.len());
     }
-}
-
-#[inline]
-fn skip_to_score(elements: &mut packed::Iter) -> Option<f64> {
-    elements.skip_one()?;
-    elements.next_integer().map(decode)
 }
 
 #[derive(Clone)]
@@ -180,7 +159,7 @@ impl<'a> Iterator for Pairs<'a> {
 
     #[inline]
     fn nth(&mut self, skipped: usize) -> Option<Scored<'a>> {
-        (0..2 * skipped).try_for_each(|_| self.0.skip_one())?;
+        self.0.pass(skipped.saturating_mul(2));
         self.next()
     }
 }

@@ -1,14 +1,13 @@
 //! A run of stream entries in one buffer.
 //!
-//! An entry is a row of packed elements: its milliseconds after the block's first ID, its sequence
+//! An entry is a row of elements, each a tag and its body: its milliseconds after the block's first ID, its sequence
 //! number, its number of fields, then names and values in turn. An entry with the same names as the
 //! block's first gives 0 fields, and only its values.
 
 use std::ops::Range;
 
 use super::StreamId;
-use crate::value::element::{Element, Encoded};
-use crate::value::packed::Iter;
+use crate::value::element::{Element, Encoded, Piece};
 use crate::value::thin::allocation_size;
 
 /// Redis's limits, so that an approximate trim goes about as far.
@@ -33,7 +32,7 @@ pub struct StreamEntry<'a> {
     pub id: StreamId,
     block: &'a Block,
     /// From the number of fields on.
-    body: Iter<'a>,
+    body: Row<'a>,
 }
 
 impl<'a> StreamEntry<'a> {
@@ -41,7 +40,7 @@ impl<'a> StreamEntry<'a> {
     #[inline]
     pub fn fields(&self) -> impl ExactSizeIterator<Item = (Element<'a>, Element<'a>)> + use<'a> {
         let mut body = self.body.clone();
-        let (count, mut shared) = match integer(&mut body) {
+        let (count, mut shared) = match body.integer() {
             0 => self
                 .block
                 .names()
@@ -51,24 +50,37 @@ impl<'a> StreamEntry<'a> {
         };
         (0..count).map(move |_| {
             let name = match &mut shared {
-                Some(names) => next_name(names),
-                None => body.next(),
+                Some(names) => names.name(),
+                None => body.next().map(Piece::element),
             };
-            name.zip(body.next()).expect("a whole entry")
+            name.zip(body.next().map(Piece::element))
+                .expect("a whole entry")
         })
     }
 }
 
-#[inline]
-fn integer(elements: &mut Iter) -> u64 {
-    elements.next_integer().expect("a whole entry") as u64
-}
+/// Elements from some point of a block on.
+#[derive(Clone)]
+struct Row<'a>(&'a [u8]);
 
-#[inline]
-fn next_name<'a>(fields: &mut Iter<'a>) -> Option<Element<'a>> {
-    let name = fields.next();
-    fields.skip_one();
-    name
+impl<'a> Row<'a> {
+    #[inline]
+    fn next(&mut self) -> Option<Piece<'a>> {
+        Some(Piece::first(*self.0.split_off_first()?, &mut self.0))
+    }
+
+    #[inline]
+    fn integer(&mut self) -> u64 {
+        self.next().and_then(Piece::integer).expect("a whole entry") as u64
+    }
+
+    /// Steps over a field, and gives its name.
+    #[inline]
+    fn name(&mut self) -> Option<Element<'a>> {
+        let name = self.next()?;
+        self.next();
+        Some(name.element())
+    }
 }
 
 impl Block {
@@ -107,18 +119,17 @@ impl Block {
 
     /// The first entry's number of fields, and those fields.
     #[inline]
-    fn names(&self) -> Option<(usize, Iter<'_>)> {
-        let mut first = Iter(&self.bytes);
-        first.skip_one()?;
-        first.skip_one()?;
-        Some((integer(&mut first) as usize, first))
+    fn names(&self) -> Option<(usize, Row<'_>)> {
+        let mut first = Row(&self.bytes);
+        first.next()?;
+        first.next()?;
+        Some((first.integer() as usize, first))
     }
 
     /// Adds an entry to a block that is new or has room for it.
     pub fn append(&mut self, id: StreamId, fields: &[&[u8]]) {
         let shares_names = self.names().is_some_and(|(count, mut names)| {
-            let is_next =
-                |name: &&[u8]| next_name(&mut names).is_some_and(|first| *first == **name);
+            let is_next = |name: &&[u8]| names.name().is_some_and(|first| *first == **name);
             2 * count == fields.len() && fields.iter().step_by(2).all(is_next)
         });
         let count = if shares_names {
@@ -136,7 +147,7 @@ impl Block {
             .map(|text| Encoded::text(text));
         let elements = header.into_iter().chain(texts);
 
-        let mut at = self.bytes.len();
+        let at = self.bytes.len();
         let end = at
             + elements
                 .clone()
@@ -148,9 +159,9 @@ impl Block {
         }
         self.bytes.resize(end, 0);
         self.starts.push(at as u16);
+        let mut room = &mut self.bytes[at..];
         for element in elements {
-            element.write(&mut self.bytes[at..at + element.size()]);
-            at += element.size();
+            element.write(room.split_off_first_mut().expect("room for it"), &mut room);
         }
         self.appended += 1;
         self.last_id = id;
@@ -169,10 +180,10 @@ impl Block {
 
     #[inline]
     fn entry_at(&self, start: u16) -> StreamEntry<'_> {
-        let mut body = Iter(&self.bytes[usize::from(start)..]);
+        let mut body = Row(&self.bytes[usize::from(start)..]);
         let id = StreamId {
-            ms: self.first_ms + integer(&mut body),
-            seq: integer(&mut body),
+            ms: self.first_ms + body.integer(),
+            seq: body.integer(),
         };
         StreamEntry {
             id,
