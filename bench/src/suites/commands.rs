@@ -1,6 +1,6 @@
 //! Every family of commands through the server, on values of every size.
 
-use super::families::{Family, Size};
+use super::families::{self, Family, Size};
 use super::survey::each_family;
 use super::{Suite, memory};
 use crate::bench::Bench;
@@ -10,7 +10,12 @@ use crate::report::{Row, Target, Unit};
 pub const SUITE: Suite = Suite::new(
     "commands",
     "Every family: the server",
-    |bench| each_family(|family| measure(bench, family)),
+    |bench| {
+        let all = families::all()
+            .into_iter()
+            .chain(families::with_equal_scores());
+        each_family(all, |family| measure(bench, family))
+    },
     "Strings of 8 bytes to 1 MB, and collections of 3 to a million items of 16 bytes. In this table \
      and those after it, 50 connections send at depth 16, or as many as keep 16 MB in flight; \"one \
      client\" waits for each reply. Commands joined by + alternate, so that the data keeps its size. \

@@ -239,6 +239,7 @@ fn sets(size: Size, items: u32) -> Family {
 fn sorted_sets(size: Size, items: u32) -> Family {
     let (score, middle) = (bulk("1@"), items / 2);
     let (page_end, page) = (middle + 9, 2 * (items - middle).min(10));
+    let batch = Vec::from_iter((0..10).map(|low| format!("{low} low{low}:@"))).join(" ");
     let main = [
         case!("ZADD k:# 1@ {ITEM} -> :1"),
         case!("ZSCORE k:# {ITEM} -> {score}"),
@@ -250,9 +251,30 @@ fn sorted_sets(size: Size, items: u32) -> Family {
         case!("ZRANGEBYSCORE k:# 1@ +inf LIMIT 0 5 -> *"),
         case!("ZCOUNT k:# 1@ +inf -> :"),
         case!("ZADD k:# 0 new@ -> :1; ZPOPMIN k:# -> *2\r\n"),
+        case!("ZREMRANGEBYSCORE k:# 1@ 1@ -> :; ZADD k:# 1@ {ITEM} -> :"),
+        case!("ZADD k:# {batch} -> :10; ZREMRANGEBYRANK k:# 0 9 -> :10")
+            .named("ZADD + ZREMRANGEBYRANK of ten"),
         case!("ZINCRBY k:# 3 {ITEM} -> $"),
     ];
     collection("sorted sets", size, items, main, others)
+}
+
+/// Sorted sets that only their members order, as in an index for completion. Only the server's table has them.
+pub fn with_equal_scores() -> Vec<Family> {
+    let family = |&(size, _, items): &(Size, usize, u32)| {
+        let main = [
+            case!("ZADD k:# 0 {ITEM} -> :1"),
+            case!("ZRANK k:# {ITEM} -> :"),
+            case!("ZREM k:# {ITEM} -> :; ZADD k:# 0 {ITEM} -> :"),
+        ];
+        let others = vec![
+            case!("ZRANGEBYLEX k:# [{ITEM} + LIMIT 0 5 -> *"),
+            case!("ZREMRANGEBYLEX k:# [{ITEM} [{ITEM} -> :; ZADD k:# 0 {ITEM} -> :"),
+        ];
+        collection("equal-score sorted sets", size, items, main, others)
+    };
+    let large = SIZES.iter().filter(|(size, ..)| *size >= Size::Large);
+    large.map(family).collect()
 }
 
 fn streams(size: Size, items: u32) -> Family {

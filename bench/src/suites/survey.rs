@@ -36,9 +36,12 @@ pub struct Trial<'a> {
     pub depth: usize,
 }
 
-/// The rows of every family. One that fails does not stop the others.
-pub fn each_family(measure: impl Fn(&mut Family) -> Vec<Row>) -> Vec<Row> {
-    let families = families::all().into_iter();
+/// The rows of these families. One that fails does not stop the others.
+pub fn each_family(
+    families: impl IntoIterator<Item = Family>,
+    measure: impl Fn(&mut Family) -> Vec<Row>,
+) -> Vec<Row> {
+    let families = families.into_iter();
     let rows = families.filter_map(|mut family| attempt(|| measure(&mut family)));
     rows.flatten().collect()
 }
@@ -46,7 +49,7 @@ pub fn each_family(measure: impl Fn(&mut Family) -> Vec<Row>) -> Vec<Row> {
 /// As [`each_family`], at fewer sizes and with a tenth of the keys, which a sidecar with default
 /// settings can hold.
 pub fn fewer_families(measure: impl Fn(&Family) -> Vec<Row>) -> Vec<Row> {
-    each_family(|family| {
+    each_family(families::all(), |family| {
         family.keys = family.keys.div_ceil(10);
         if family.size == Size::Small {
             Vec::new()
