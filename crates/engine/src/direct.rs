@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use holdover_commands::{Effects, Event, Host};
-use holdover_keyspace::{Item, Millis, OWN, SharedText, Ttl};
+use holdover_keyspace::{Millis, OWN, SharedText, Ttl};
 use holdover_resp::Reply;
 
 use crate::{Engine, host::EngineHost, writes::Demand};
@@ -53,41 +53,23 @@ impl Engine {
         Ok(())
     }
 
-    /// A shortcut to [`read_text`](Self::read_text) for most short strings that are there.
-    #[inline(always)]
-    pub fn try_hit<R>(&self, db: usize, key: &[u8], read: impl FnOnce(&[u8]) -> R) -> Option<R> {
-        self.keyspace
-            .try_hit(db, key, self.readable_mark(db, key)?, read)
-    }
-
     /// Shows a string to `read`, under the key's lock, with its handle if it is long. `None` if the
-    /// key is absent. With an upstream, that takes a held `relaxed` key.
+    /// key is absent. With an upstream, that takes a held `relaxed` key. A key that has expired or
+    /// has another type needs a session.
+    #[inline(always)]
     pub fn read_text<R>(
         &self,
         db: usize,
         key: &[u8],
         read: impl FnOnce(&[u8], Option<&SharedText>) -> R,
     ) -> Result<Option<R>, NeedsSession> {
-        let mark = self.readable_mark(db, key).ok_or(NeedsSession)?;
-        let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
-        let known = match mark {
-            OWN => Some(view.get(key)),
-            _ => view.trusted(key, mark),
-        };
-        let show = |item: Item| item.text().map(|text| read(text, item.shared_text()));
-        let result = known.and_then(|item| item.map(show).transpose().ok());
-        if view.has_notices() {
-            self.report(&mut view);
-        }
-        result.ok_or(NeedsSession)
-    }
-
-    #[inline(always)]
-    fn readable_mark(&self, db: usize, key: &[u8]) -> Option<u8> {
-        match self.sidecar() {
+        let mark = || match self.sidecar() {
             None => Some(OWN),
             Some(sidecar) => sidecar.begin_relaxed_read(db, key),
-        }
+        };
+        self.keyspace
+            .try_read(db, key, mark, read)
+            .ok_or(NeedsSession)
     }
 
     /// As `SET`, with `PX` if `ttl_ms` is given.
@@ -107,7 +89,9 @@ impl Engine {
             grows: true,
             is_script: false,
         })?;
-        let mut view = self.keyspace.lock_key(self.keyspace.hash(key), db);
+        let hash = self.keyspace.hash(key);
+        let mut view = self.keyspace.lock_key(hash, db);
+        view.expect_new_key(hash);
         let deadline = ttl_ms.map(|ttl| {
             view.now()
                 .checked_add(ttl)

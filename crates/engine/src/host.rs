@@ -270,10 +270,16 @@ impl Host for EngineHost<'_> {
 impl Engine {
     /// Reports the expiries and evictions of a view that no command ran on.
     pub(crate) fn report(&self, view: &mut View) {
-        if self.attention.get().is_unheard() && self.sidecar.is_none() {
+        if !self.is_heard() {
             return;
         }
         let mut effects = Effects::default();
         EngineHost::new(self, None, &mut effects).finish(view, &mut effects);
+    }
+
+    /// Whether [`report`](Self::report) has anyone to tell. Ask it under the key's lock.
+    #[inline]
+    pub(crate) fn is_heard(&self) -> bool {
+        !self.attention.get().is_unheard() || self.sidecar.is_some()
     }
 }

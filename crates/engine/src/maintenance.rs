@@ -74,7 +74,8 @@ impl Engine {
     }
 
     fn evict_one(&self) -> bool {
-        self.keyspace.evict_step(|view| self.report(view))
+        self.keyspace
+            .evict_step(|| self.is_heard(), |view| self.report(view))
     }
 }
 

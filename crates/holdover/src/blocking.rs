@@ -50,11 +50,19 @@ macro_rules! waiting_for {
 impl BlockingCache {
     /// See [`Cache::get`].
     #[inline(always)]
+    #[expect(
+        clippy::redundant_closure,
+        reason = "the call through a function's name is not inlined"
+    )]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
-        match self.0.try_hit(key.as_ref(), Value::copy_of) {
-            Some(value) => Ok(Some(value)),
-            None => wait(self.0.look_up(key.as_ref(), Value::of)).map(Lookup::found),
-        }
+        self.0
+            .look_up(
+                key.as_ref(),
+                #[inline(always)]
+                |text, shared| Value::of(text, shared),
+            )
+            .or_else(wait)
+            .map(Lookup::found)
     }
 
     /// See [`Cache::read`].
@@ -64,10 +72,9 @@ impl BlockingCache {
         key: impl AsRef<[u8]>,
         mut reader: impl FnMut(&[u8]) -> T,
     ) -> Result<Lookup<T>> {
-        match self.0.try_hit(key.as_ref(), &mut reader) {
-            Some(result) => Ok(Lookup::Found(result)),
-            None => wait(self.0.look_up(key.as_ref(), move |text, _| reader(text))),
-        }
+        self.0
+            .look_up(key.as_ref(), move |text, _| reader(text))
+            .or_else(wait)
     }
 
     waiting_for! {

@@ -67,6 +67,8 @@ pub struct Keyspace {
     clock: Clock,
     expiry: AtomicU8,
     pub(crate) policy: AtomicU8,
+    /// What every read asks of the policy.
+    pub(crate) counts_frequency: AtomicBool,
     /// `usize::MAX` when there is none.
     pub(crate) limit: AtomicUsize,
     outside_bytes: AtomicUsize,
@@ -98,6 +100,7 @@ impl Keyspace {
             clock,
             expiry: AtomicU8::new(Expiry::Remove as u8),
             policy: AtomicU8::new(Policy::NoEviction as u8),
+            counts_frequency: AtomicBool::new(false),
             limit: AtomicUsize::new(usize::MAX),
             outside_bytes: AtomicUsize::new(0),
             reports_created: AtomicBool::new(false),

@@ -179,9 +179,9 @@ impl Segment {
     fn position(
         &self,
         hash: KeyHash,
+        home: usize,
         is_wanted: impl Fn(&Entry) -> bool,
     ) -> Option<(usize, usize)> {
-        let home = self.home(hash.place());
         let mut index = home;
         loop {
             let bucket = self.buckets.get(index)?;
@@ -202,17 +202,25 @@ impl Segment {
 
     #[inline(always)]
     pub fn find(&self, hash: KeyHash, is_wanted: impl Fn(&Entry) -> bool) -> Option<Lane> {
-        let (bucket, lane) = self.position(hash, is_wanted)?;
+        let (bucket, lane) = self.position(hash, self.home(hash.place()), is_wanted)?;
         Some(Lane::new(bucket, lane))
+    }
+
+    /// The bucket where a search for this hash starts, which is fetched meanwhile.
+    #[inline(always)]
+    pub fn fetch_home(&self, hash: KeyHash) -> usize {
+        self.bucket_address(hash).fetch_bucket();
+        self.home(hash.place())
     }
 
     #[inline(always)]
     pub fn find_mut(
         &mut self,
         hash: KeyHash,
+        home: usize,
         is_wanted: impl Fn(&Entry) -> bool,
     ) -> Option<&mut Entry> {
-        let (bucket, lane) = self.position(hash, is_wanted)?;
+        let (bucket, lane) = self.position(hash, home, is_wanted)?;
         self.buckets[bucket].entries[lane].as_mut()
     }
 
@@ -266,6 +274,14 @@ impl Segment {
     #[inline]
     pub fn bucket_address(&self, hash: KeyHash) -> Address {
         Address::of(self.buckets.as_ptr().wrapping_add(self.home(hash.place())))
+    }
+
+    /// Fetches the bucket for a new key, the next in case that is full, and their bounds.
+    #[inline]
+    pub fn fetch_vacancy(&self, hash: KeyHash) {
+        let home = self.fetch_home(hash);
+        prefetch(self.buckets.as_ptr().wrapping_add(home + 1));
+        prefetch(self.bounds.as_ptr().wrapping_add(home));
     }
 
     /// The likely entry, or else what inserting the key will touch. It reads the bucket.

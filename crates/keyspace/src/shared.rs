@@ -64,6 +64,21 @@ impl SharedText {
         true
     }
 
+    /// Adds `more` at the end, if it has no clone. Repeated growth takes amortised constant time.
+    pub(crate) fn try_append(&mut self, more: &[u8]) -> bool {
+        let Some(buffer) = Arc::get_mut(&mut self.buffer) else {
+            return false;
+        };
+        buffer.truncate(self.range.end);
+        self.range.end += more.len();
+        if self.range.end > buffer.capacity() {
+            // The allocator can often do this without moving it.
+            buffer.reserve_exact(more.len() + self.range.len() / 2);
+        }
+        buffer.extend_from_slice(more);
+        true
+    }
+
     /// Its bytes to change, unless it has a clone.
     pub(crate) fn get_mut(&mut self) -> Option<&mut [u8]> {
         Some(&mut Arc::get_mut(&mut self.buffer)?[self.range.clone()])

@@ -326,8 +326,9 @@ fn every_policy_keeps_to_the_limit_or_says_that_it_cannot() {
                 },
             );
             while keyspace.is_over_limit()
-                && keyspace.evict_step(|view| assert_eq!(view.notices().count(), 1))
-            {}
+                && keyspace.evict_step(|| true, |view| assert_eq!(view.notices().count(), 1))
+            {
+            }
         }
         assert_eq!(
             keyspace.used_bytes() < 202_000,

@@ -1,15 +1,14 @@
 //! `BITOP`.
 
-use holdover_keyspace::{Content, Kind, Ttl, View};
-use smallvec::SmallVec;
+use holdover_keyspace::{LEAST_SHARED_BYTES, Stored, Ttl};
 
 use super::wide::vectorised;
 use crate::args::is;
 use crate::key::delete;
 use crate::{Context, Error, Event};
 
-/// Sources are combined this many bytes at a time, so that the result stays in the cache.
-const PIECE: usize = 128 << 10;
+/// Sources are combined this many bytes at a time, so that the result stays in the nearest cache.
+const PIECE: usize = 8 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
@@ -57,77 +56,72 @@ pub(super) fn bitop(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
         }
         _ => {}
     }
-    let mut len = 0;
-    for key in keys {
-        len = len.max(ctx.view.text(key)?.map_or(0, <[u8]>::len));
-    }
-    ctx.reply.count(len);
-    if len == 0 {
+    let items = ctx.view.get_many(keys).into_iter();
+    let sources = items.map(|item| item.map_or(Ok(&[][..]), |item| item.text()));
+    let result = operation.apply(&sources.collect::<Result<Vec<_>, _>>()?);
+    ctx.reply.count(result.len());
+    if result.is_empty() {
         delete(ctx, destination);
         return Ok(());
     }
-    if ctx
-        .view
-        .peek(destination)
-        .is_some_and(|item| item.kind() != Kind::String || item.deadline().is_some())
-    {
-        if keys.contains(&destination) {
-            ctx.view.set_deadline(destination, None);
-        } else {
-            ctx.view.set_text(destination, b"", Ttl::Never);
-        }
-    }
-    // The destination may be a source too: each piece is read before it is overwritten, and the
-    // zeros that lengthen it are what a short source counts as.
-    let mut piece = SmallVec::<[u8; 256]>::from_elem(0, len.min(PIECE));
-    for start in (0..len).step_by(PIECE) {
-        let piece = &mut piece[..PIECE.min(len - start)];
-        operation.combine(piece, ctx.view, keys, start);
-        ctx.view.resize_text(destination, len)?[start..][..piece.len()].copy_from_slice(piece);
-    }
-    ctx.changed(destination, Event::string("set"));
     // Replicas other than Redis 8.2 and later know only the first four operations.
-    if ctx.effects.is_recording()
-        && !matches!(
-            operation,
-            Operation::And | Operation::Or | Operation::Xor | Operation::Not
-        )
-    {
-        let result = source(ctx.view, destination, 0).to_vec();
+    if !matches!(
+        operation,
+        Operation::And | Operation::Or | Operation::Xor | Operation::Not
+    ) {
         ctx.propagate(&[b"SET", destination, &result]);
     }
+    if result.len() < LEAST_SHARED_BYTES {
+        ctx.view.set_text(destination, &result, Ttl::Never);
+    } else {
+        ctx.view
+            .insert(destination, Stored::Text(result.into()), None);
+    }
+    ctx.changed(destination, Event::string("set"));
     Ok(())
 }
 
-/// A string from `start` on.
-fn source<'v>(view: &'v mut View, key: &[u8], start: usize) -> &'v [u8] {
-    match view.peek(key).map(|item| item.content()) {
-        Some(Content::Text(bytes)) => bytes.get(start..).unwrap_or_default(),
-        _ => &[],
-    }
-}
-
 impl Operation {
-    /// Fills `piece` from the bytes of each key at `start`.
-    fn combine(self, piece: &mut [u8], view: &mut View, keys: &[&[u8]], start: usize) {
+    /// The result for one or more `sources`. A short one counts as followed by zeros.
+    fn apply(self, sources: &[&[u8]]) -> Vec<u8> {
+        let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
+        let mut result = Vec::with_capacity(len);
+        for start in (0..len).step_by(PIECE) {
+            let end = len.min(start + PIECE);
+            // The first source comes last, since some operations set it against all the others.
+            let mut parts = sources.iter().enumerate().rev().map(|(index, source)| {
+                (
+                    index,
+                    &source[start.min(source.len())..end.min(source.len())],
+                )
+            });
+            result.extend_from_slice(parts.next().unwrap_or_default().1);
+            result.resize(end, 0);
+            self.combine(&mut result[start..], parts);
+        }
+        result
+    }
+
+    /// Folds the other sources, each with its index, into a `piece` of the last.
+    fn combine<'a>(self, piece: &mut [u8], others: impl Iterator<Item = (usize, &'a [u8])>) {
         let mut seen = Vec::new();
-        // The first source comes last, since some operations set it against all the others.
-        for (index, key) in keys.iter().enumerate().rev() {
-            let bytes = source(view, key, start);
-            let covered = bytes.len().min(piece.len());
+        match self {
+            Self::Not => vectorised(
+                #[inline(always)]
+                || piece.iter_mut().for_each(|byte| *byte = !*byte),
+            ),
+            Self::One => seen = piece.to_vec(),
+            _ => {}
+        }
+        for (index, bytes) in others {
             match (self, index) {
-                (Self::Not, _) => fold(piece, bytes, |_, byte| !byte),
-                _ if index + 1 == keys.len() => {
-                    piece[..covered].copy_from_slice(&bytes[..covered]);
-                    piece[covered..].fill(0);
-                    if self == Self::One {
-                        seen = piece.to_vec();
-                    }
+                (Self::And, _) | (Self::AndOr, 0) => {
+                    fold(piece, bytes, |sum, byte| sum & byte);
+                    piece[bytes.len()..].fill(0);
                 }
-                (Self::And, _) | (Self::AndOr, 0) => intersect(piece, bytes),
                 (Self::Diff, 0) => {
                     fold(piece, bytes, |others, first| first & !others);
-                    piece[covered..].fill(0);
+                    piece[bytes.len()..].fill(0);
                 }
                 (Self::Diff1, 0) => fold(piece, bytes, |others, first| others & !first),
                 (Self::Xor, _) => fold(piece, bytes, |sum, byte| sum ^ byte),
@@ -141,14 +135,6 @@ impl Operation {
             }
         }
     }
-}
-
-fn intersect(piece: &mut [u8], bytes: &[u8]) {
-    fold(piece, bytes, |sum, byte| sum & byte);
-    piece
-        .iter_mut()
-        .skip(bytes.len())
-        .for_each(|byte| *byte = 0);
 }
 
 /// Folds `bytes` into `piece`, as far as they go.

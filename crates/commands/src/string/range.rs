@@ -1,6 +1,6 @@
 //! Parts of strings.
 
-use holdover_keyspace::Ttl;
+use holdover_keyspace::{LEAST_SHARED_BYTES, Ttl};
 
 use crate::args::integer;
 use crate::{Context, Error, Event};
@@ -55,10 +55,34 @@ fn overwrite(
     if len == 0 && offset == 0 {
         // A long part is then kept where it arrived.
         ctx.view.set_text(key, part, Ttl::Keep);
-    } else {
+    } else if offset != len || len < LEAST_SHARED_BYTES || !ctx.view.try_append(key, part) {
         ctx.view.resize_text(key, len.max(end))?[offset..end].copy_from_slice(part);
     }
     ctx.changed(key, Event::string(event));
     ctx.reply.count(len.max(end));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Harness;
+
+    #[test]
+    fn a_long_string_grows_without_its_copy() {
+        let (mut node, mut wanted) = (Harness::new(), Vec::new());
+        for round in 0..8 {
+            let part = vec![round; 5000];
+            node.run(&[&b"APPEND"[..], b"log", &part]);
+            wanted.extend(part);
+            if round == 3 {
+                node.line("COPY log copy");
+            }
+        }
+        let ending = |text: &[u8]| [b"\r\n", text, b"\r\n"].concat();
+        assert!(node.run(&["GET", "log"]).ends_with(&ending(&wanted)));
+        assert!(
+            node.run(&["GET", "copy"])
+                .ends_with(&ending(&wanted[..20_000]))
+        );
+    }
 }

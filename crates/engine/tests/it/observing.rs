@@ -221,9 +221,9 @@ fn calls_without_a_session_are_seen_by_sessions() {
     let read = |key: &[u8]| engine.read_text(0, key, |text, _| text.to_vec());
     rig.clock.advance(10);
     assert_eq!(read(b"k"), Ok(Some(b"v".to_vec())));
-    assert_eq!(engine.try_hit(0, b"k", <[u8]>::len), Some(1));
     rig.clock.advance(1);
-    assert_eq!(engine.try_hit(0, b"k", <[u8]>::len), None);
+    assert_eq!(read(b"k"), Err(NeedsSession));
+    assert_eq!(rig.caller().talk("EXISTS k"), ":0");
     assert_eq!(read(b"k"), Ok(None));
     assert_eq!(reader.take_text(), ">2 $10 invalidate *1 $1 k");
 

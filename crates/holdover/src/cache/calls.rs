@@ -30,32 +30,32 @@ impl Cache {
         number(&parse(reply.as_bytes())?)
     }
 
-    /// A shortcut to `look_up` for most hits. It is no future, since those are not inlined.
+    /// `GET`: the answer, or else a future that gets it. A long value comes with a handle that keeps it.
+    ///
+    /// Most calls have their answer at once, and a future around them would not be inlined.
     #[inline(always)]
-    pub(crate) fn try_hit<T>(&self, key: &[u8], reader: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let engine = self.node().is_open().then(|| self.node().engine())?;
-        engine.try_hit(self.database(), key, reader)
-    }
-
-    /// `GET`. A long value comes with a handle that keeps it.
-    pub(crate) async fn look_up<T>(
+    pub(crate) fn look_up<T>(
         &self,
         key: &[u8],
         mut reader: impl FnMut(&[u8], Option<&SharedText>) -> T,
-    ) -> Result<Lookup<T>> {
-        self.node().check_open()?;
-        match self
-            .node()
-            .engine()
-            .read_text(self.database(), key, &mut reader)
+    ) -> Result<Lookup<T>, impl Future<Output = Result<Lookup<T>>>> {
+        let node = self.node();
+        if node.is_open()
+            && let Ok(value) = node.engine().read_text(
+                self.database(),
+                key,
+                #[inline(always)]
+                |text, shared| reader(text, shared),
+            )
         {
-            Ok(value) => Ok(value.map_or(Lookup::Absent, Lookup::Found)),
-            Err(_) => Box::pin(self.fetch(key, move |text| reader(text, None))).await,
+            return Ok(value.map_or(Lookup::Absent, Lookup::Found));
         }
+        Err(Box::pin(self.fetch(key, move |text| reader(text, None))))
     }
 
     /// `GET`, for when the engine cannot answer on the spot.
     async fn fetch<T>(&self, key: &[u8], reader: impl FnOnce(&[u8]) -> T) -> Result<Lookup<T>> {
+        self.node().check_open()?;
         self.converse(&[&[b"GET", key]], |frame, conversation| match frame {
             Frame::Null if conversation.last_read_was_guess() => Ok(Lookup::NotHeld),
             Frame::Bulk(value) => Ok(Lookup::Found(reader(value))),
@@ -91,6 +91,15 @@ impl Cache {
             idle.push(conversation);
         }
         outcome
+    }
+}
+
+/// Awaits what [`Cache::look_up`] gave.
+#[inline]
+pub(super) async fn answer<T>(outcome: Result<T, impl Future<Output = Result<T>>>) -> Result<T> {
+    match outcome {
+        Ok(answer) => Ok(answer),
+        Err(fetch) => fetch.await,
     }
 }
 

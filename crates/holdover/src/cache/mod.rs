@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::calls::{Args, check_lengths, number, unexpected_reply};
+use self::calls::{Args, answer, check_lengths, number, unexpected_reply};
 use self::loading::{Loads, loader_failed};
 use crate::conversation::Conversation;
 use crate::node::spawn_thread;
@@ -98,10 +98,7 @@ impl Cache {
     /// [`get`](Self::get), telling a key that is absent from one that is not held in an outage.
     #[inline]
     pub async fn lookup(&self, key: impl AsRef<[u8]>) -> Result<Lookup<Value>> {
-        match self.try_hit(key.as_ref(), Value::copy_of) {
-            Some(value) => Ok(Lookup::Found(value)),
-            None => self.look_up(key.as_ref(), Value::of).await,
-        }
+        answer(self.look_up(key.as_ref(), Value::of)).await
     }
 
     /// [`lookup`](Self::lookup) with no copy at all: `reader` is lent the value.
@@ -113,13 +110,7 @@ impl Cache {
         key: impl AsRef<[u8]>,
         mut reader: impl FnMut(&[u8]) -> T,
     ) -> Result<Lookup<T>> {
-        match self.try_hit(key.as_ref(), &mut reader) {
-            Some(result) => Ok(Lookup::Found(result)),
-            None => {
-                self.look_up(key.as_ref(), move |text, _| reader(text))
-                    .await
-            }
-        }
+        answer(self.look_up(key.as_ref(), move |text, _| reader(text))).await
     }
 
     /// Whether the key exists.

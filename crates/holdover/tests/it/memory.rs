@@ -57,6 +57,21 @@ fn values_that_were_read_outlast_later_reads_and_writes() {
 }
 
 #[test]
+fn a_read_of_any_length_is_exact_and_counts_once() {
+    let cache = in_memory();
+    let bytes: Vec<u8> = (0..20_000_u32).map(|at| (at % 251) as u8).collect();
+    let lengths = (0..300).chain([8191, 8192, 10_000]);
+    for len in lengths.clone().rev() {
+        let value = &bytes[len..][..len];
+        cache.set("key", value, MINUTE).unwrap();
+        assert_eq!(cache.get("key").unwrap().unwrap(), value);
+        assert_eq!(cache.get("absent").unwrap(), None);
+    }
+    let (stats, reads) = (cache.stats(), lengths.count() as u64);
+    assert_eq!((stats.hits, stats.misses), (reads, reads));
+}
+
+#[test]
 fn a_key_lives_through_its_deadline_and_no_longer() {
     let moment = UNIX_EPOCH + millis(START as u64 + 20);
     for (ttl, lifetime) in [

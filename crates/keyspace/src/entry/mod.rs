@@ -267,6 +267,11 @@ impl Entry {
         fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
             a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
         }
+        if self.has(WIDE) {
+            // This keeps the narrow path short; a wide entry has more to do anyway.
+            std::hint::cold_path();
+            return self.key() == key;
+        }
         let own = self.key();
         own.len() == key.len()
             && match key.len() {
@@ -314,7 +319,7 @@ impl Entry {
     }
 
     #[inline(always)]
-    fn shared_text_mut(&mut self) -> Option<&mut SharedText> {
+    pub fn shared_text_mut(&mut self) -> Option<&mut SharedText> {
         // SAFETY: as in `shared_text`, and `&mut self` makes the access exclusive.
         self.shared_pointer().map(|text| unsafe { &mut *text })
     }
@@ -356,10 +361,11 @@ impl Entry {
         self.has(PLACEHOLDER)
     }
 
-    /// Whether this is a narrow string. Asking first spares the other accessors their checks.
+    /// The text of a narrow string that has this mark and is live. Asking so spares the accessors their checks.
     #[inline(always)]
-    pub fn is_short_text(&self) -> bool {
-        !self.has(LAYOUT_FLAGS)
+    pub fn short_text(&self, mark: u8, now: Millis) -> Option<&[u8]> {
+        let is_live = || (self.head().word & NARROW_NEVER) as Millis >= now;
+        (!self.has(LAYOUT_FLAGS) && self.mark() == mark && is_live()).then(|| self.text())
     }
 
     #[inline(always)]

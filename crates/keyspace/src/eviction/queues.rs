@@ -57,6 +57,11 @@ impl Queues {
         self.small.len()
     }
 
+    #[inline]
+    pub fn has_evicted(&self) -> bool {
+        !self.ghosts.is_empty()
+    }
+
     fn len(&self) -> usize {
         self.small.len() + self.main.len()
     }
@@ -328,7 +333,7 @@ mod tests {
             let is_hit = lock().get(&key).is_some();
             if !is_hit {
                 misses += 1;
-                assert!(misses <= ROOM || keyspace.evict_step(|_| {}));
+                assert!(misses <= ROOM || keyspace.evict_step(|| false, |_| {}));
                 lock().set_text(&key, b"", Ttl::Never);
             }
             is_hit

@@ -1,6 +1,6 @@
 //! The twenty bits that record a key's use: the second of the last one, or a minute and a count.
 
-use super::{Policy, queues};
+use super::queues;
 use crate::Millis;
 use crate::entry::Entry;
 
@@ -18,20 +18,11 @@ pub(crate) struct UsageClock {
 
 impl UsageClock {
     #[inline]
-    pub fn new(now: Millis, policy: Policy) -> Self {
+    pub fn new(now: Millis, counts_frequency: bool) -> Self {
         Self {
             second: (now as u64 / 1000) as u32,
-            counts_frequency: policy.counts_frequency(),
+            counts_frequency,
         }
-    }
-
-    /// This clock, unless recording a use takes the slow way of counting it.
-    #[inline(always)]
-    pub fn unless_counting(self) -> Option<Self> {
-        (!self.counts_frequency).then_some(Self {
-            counts_frequency: false,
-            ..self
-        })
     }
 
     pub fn idle_seconds(self, usage: u32) -> u64 {

@@ -175,7 +175,7 @@ impl<'k> View<'k> {
 
     #[inline(always)]
     pub(crate) fn usage_clock(&self) -> UsageClock {
-        UsageClock::new(self.now(), self.keyspace.policy())
+        self.keyspace.usage_clock(self.now())
     }
 
     pub(crate) fn only_stripe(&mut self) -> &mut Stripe {
@@ -309,18 +309,17 @@ impl<'k> View<'k> {
     fn expel(&mut self, spot: Spot, cause: Cause) {
         let db = self.db();
         let entry = self.stripe(spot).remove(db, spot.slot);
-        if !entry.is_placeholder() || cause == Cause::Evicted {
+        if !entry.is_placeholder() {
             self.notice(entry.key(), cause);
         }
         self.keyspace.garbage.discard_entry(entry);
     }
 
-    pub(crate) fn evict(&mut self, db: usize, slot: Slot) {
+    pub(crate) fn evict(&mut self, db: usize, slot: Slot) -> Entry {
         self.select(db);
         let spot = Spot { guard: 0, slot };
         self.stripe(spot).counters.evicted += 1;
-        self.expel(spot, Cause::Evicted);
-        self.shrink(spot);
+        self.take_entry(spot)
     }
 
     #[inline]

@@ -83,15 +83,6 @@ impl View<'_> {
             .map(|shown| self.item(shown))
     }
 
-    /// As `get`, if the key's value or placeholder has this mark.
-    #[inline]
-    pub fn trusted(&mut self, key: &[u8], mark: u8) -> Option<Option<Item<'_>>> {
-        self.trust(mark);
-        let shown = self.show_counted(key);
-        self.all_trusted
-            .then(|| shown.map(|shown| self.item(shown)))
-    }
-
     /// Whether a key is live.
     #[inline]
     pub fn contains(&mut self, key: &[u8]) -> bool {

@@ -131,6 +131,19 @@ impl<'k> View<'k> {
         )
     }
 
+    /// In a keyspace that evicts, most writes add a key. This starts fetching all that such a one will
+    /// touch, so that its cache misses overlap.
+    #[inline]
+    pub fn expect_new_key(&self, hash: KeyHash) {
+        let stripe = &self.guards[self.guard_of(hash)];
+        if let Some(queues) = stripe.queues.as_ref().filter(|queues| queues.has_evicted())
+            && let Some(segment) = stripe.table(self.db()).segment(hash)
+        {
+            segment.fetch_vacancy(hash);
+            queues.prefetch_ghost(hash.bits());
+        }
+    }
+
     /// Makes a key a string, whatever it was. True if it existed.
     #[inline]
     pub fn set_text(&mut self, key: &[u8], text: &[u8], ttl: Ttl) -> bool {
@@ -202,6 +215,18 @@ impl<'k> View<'k> {
             }
         };
         Ok(self.entry_mut(spot).text_mut())
+    }
+
+    /// Adds to the end of a long string, with no zeros written first. False if it did nothing, and
+    /// [`resize_text`](Self::resize_text) is needed.
+    pub fn try_append(&mut self, key: &[u8], more: &[u8]) -> bool {
+        let append = |entry: &mut Entry| {
+            entry
+                .shared_text_mut()
+                .is_some_and(|text| text.try_append(more))
+        };
+        self.locate_value(key)
+            .is_some_and(|spot| self.change(spot, append))
     }
 
     /// Gives a key this value and deadline, whatever it was. True if it existed.
