@@ -32,7 +32,7 @@ pub const FALLBACK: Suite = Suite::new(
     "Every family: the sidecar in fallback",
     |bench| fewer_families(|family| fallback(bench, family)),
     "The sidecar holds the keys, which are `local`, and its Redis has been killed. The peers have \
-     their log on, with `appendfsync everysec`.",
+     their log on, with `appendfsync everysec`. Writes of 16 KB or more have five rounds of 250 ms.",
 );
 
 /// Collections of over 10,000 items pass through.
@@ -77,12 +77,23 @@ fn forwarded(bench: &Bench, family: &Family) -> Vec<Row> {
 }
 
 fn fallback(bench: &Bench, family: &Family) -> Vec<Row> {
-    let trials = family.trials(bench, [&family.read, &family.write], "");
+    let mut trials = family.trials(bench, [&family.read], "");
+    let writes = family.trials(bench, [&family.write], "").into_iter();
+    // What the kernel charges for a new page of the log varies greatly.
+    trials.extend(writes.map(|trial| Trial {
+        is_uneven: trial.case.bytes > 8 << 10,
+        ..trial
+    }));
     if trials.is_empty() || !can_be_held(family) {
         return Vec::new();
     }
     let mut upstream = upstream(bench, family);
-    let sidecar = holding(bench, &upstream, family, &["--local", "*"]);
+    let sidecar = holding(
+        bench,
+        &upstream,
+        family,
+        &["--local", "*", "--max-journal", "16gb"],
+    );
     upstream.kill();
     let mut client = sidecar.server.client();
     time_until("fallback", || {

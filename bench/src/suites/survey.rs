@@ -15,6 +15,7 @@ const FIRST_LOOK: (usize, f64) = (3, 0.02);
 /// Ratios that such short rounds cannot tell from 1.0. The row is measured anew, at length.
 const CLOSE: Range<f64> = 0.7..1.15;
 const CLOSE_ROUND_SECONDS: f64 = 0.08;
+const UNEVEN_ROUND_SECONDS: f64 = 0.25;
 
 /// The most bytes that the requests in flight may handle between them.
 const BYTES_IN_FLIGHT: usize = 16 << 20;
@@ -34,6 +35,8 @@ pub struct Trial<'a> {
     pub case: &'a Case,
     pub workload: Workload,
     pub depth: usize,
+    /// Its rounds must be long, since short ones differ severalfold.
+    pub is_uneven: bool,
 }
 
 /// The rows of these families. One that fails does not stop the others.
@@ -112,6 +115,7 @@ impl Family {
                     ..self.workload(bench, case)
                 },
                 depth: (in_flight / connections).min(DEPTH),
+                is_uneven: false,
             }
         };
         let cases = cases.into_iter();
@@ -133,6 +137,9 @@ impl Trial<'_> {
             let figures = measure(rounds, bench.round_length(seconds));
             Row::new(&self.label, Unit::PerSecond, Target::Ratio(1.0), figures)
         };
+        if self.is_uneven {
+            return row(bench.rounds(), UNEVEN_ROUND_SECONDS);
+        }
         let first = row(FIRST_LOOK.0, FIRST_LOOK.1);
         if first.ratio().is_some_and(|ratio| CLOSE.contains(&ratio)) {
             return row(bench.rounds(), CLOSE_ROUND_SECONDS);

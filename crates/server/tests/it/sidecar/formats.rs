@@ -41,6 +41,7 @@ fn a_folder_of_format_version_1_is_replayed() {
         (2, 0)
     );
     assert_eq!(direct.run("LRANGE list 0 -1").texts(), ["a", "b", "c"]);
+    assert_eq!(direct.run("GET twice"), &*"b".repeat(300));
     let conflicts = holdover.client().run("HOLDOVER CONFLICTS 0");
     assert!(
         conflicts.text().contains(r#""key":"lost""#)
