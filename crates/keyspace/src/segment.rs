@@ -64,7 +64,7 @@ fn nearest_size_class(buckets: usize) -> usize {
 }
 
 /// An entry's address in a segment. It holds until the next rebuild.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Lane(u32);
 
 impl Lane {
@@ -360,13 +360,25 @@ impl Segment {
             }
             self.bounds[bucket] = bound;
         }
+        self.raise_bounds_above(&buckets);
+        buckets.len()
+    }
+
+    /// Takes an entry that is about to be removed out of the index.
+    pub fn unindex(&mut self, at: Lane) {
+        let others = self.lanes(at.bucket()).filter(|(lane, _)| *lane != at);
+        let bound = others.map(|(_, entry)| entry.due()).min();
+        self.bounds[at.bucket()] = bound.unwrap_or(Millis::MAX);
+        self.raise_bounds_above(&[at.bucket()]);
+    }
+
+    fn raise_bounds_above(&mut self, buckets: &[usize]) {
         let least = |bounds: &[Millis]| bounds.iter().copied().min().unwrap_or(Millis::MAX);
         for same_block in buckets.chunk_by(|a, b| a / BLOCK == b / BLOCK) {
             let block = same_block[0] / BLOCK;
             self.bounds[self.buckets.len() + block] = least(&self.bounds[self.block(block)]);
         }
         self.due = least(&self.bounds[self.buckets.len()..]);
-        buckets.len()
     }
 
     fn lanes(&self, bucket: usize) -> impl Iterator<Item = (Lane, &Entry)> {

@@ -185,6 +185,10 @@ impl Table {
         self.segments[slot.segment as usize].index_deadline(slot.lane, due);
     }
 
+    pub fn unindex(&mut self, slot: Slot) {
+        self.segments[slot.segment as usize].unindex(slot.lane);
+    }
+
     pub fn due(&self) -> Millis {
         self.segments
             .iter()

@@ -8,8 +8,9 @@ use crate::{DATABASES, Millis};
 
 const SAMPLE: usize = 16;
 
+/// The caller must remove the entry.
 pub(super) fn victim(
-    stripe: &Stripe,
+    stripe: &mut Stripe,
     policy: Policy,
     clock: UsageClock,
     may_go: impl Fn(&Entry) -> bool,
@@ -44,7 +45,10 @@ pub(super) fn victim(
             }?;
             Some((badness, db, slot))
         });
-    candidates
-        .max_by_key(|&(badness, ..)| badness)
-        .map(|(_, db, slot)| (db, slot))
+    let (_, db, slot) = candidates.max_by_key(|&(badness, ..)| badness)?;
+    // Otherwise the index would in time lead through all the lasting keys.
+    if policy.spares_lasting_keys() {
+        stripe.databases[db].table.unindex(slot);
+    }
+    Some((db, slot))
 }
