@@ -183,7 +183,7 @@ impl<'a> Encoded<'a> {
     }
 
     /// Whether `piece` is the encoding of this element.
-    #[inline]
+    #[inline(always)]
     pub(super) fn matches(&self, Piece { tag, body }: Piece) -> bool {
         if tag != self.tag || body.len() != self.body_size {
             return false;
@@ -200,7 +200,7 @@ impl<'a> Encoded<'a> {
 }
 
 /// The size of a body, from its tag and the length that stands at either of its ends.
-#[inline]
+#[inline(always)]
 fn body_size(tag: u8, low_byte: impl Fn() -> u8, long: impl Fn() -> Option<[u8; 4]>) -> usize {
     match tag {
         0..MEDIUM_TEXT => usize::from(tag),
@@ -223,7 +223,7 @@ pub(super) struct Piece<'a> {
 
 impl<'a> Piece<'a> {
     /// Takes the body for `tag` off the start of `bodies`.
-    #[inline]
+    #[inline(always)]
     pub fn first(tag: u8, bodies: &mut &'a [u8]) -> Self {
         let size = body_size(tag, || bodies[0], || bodies.first_chunk().copied());
         let body;
@@ -232,7 +232,7 @@ impl<'a> Piece<'a> {
     }
 
     /// Takes the body for `tag` off the end of `bodies`.
-    #[inline]
+    #[inline(always)]
     pub fn last(tag: u8, bodies: &mut &'a [u8]) -> Self {
         let len = bodies.len();
         let size = body_size(tag, || bodies[len - 1], || bodies.last_chunk().copied());

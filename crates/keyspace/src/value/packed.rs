@@ -260,7 +260,7 @@ pub struct Iter<'a> {
 }
 
 impl<'a> Iter<'a> {
-    #[inline]
+    #[inline(always)]
     fn next_piece(&mut self) -> Option<Piece<'a>> {
         Some(Piece::first(
             *self.tags.split_off_first()?,
@@ -268,7 +268,7 @@ impl<'a> Iter<'a> {
         ))
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_piece_back(&mut self) -> Option<Piece<'a>> {
         Some(Piece::last(*self.tags.split_off_last()?, &mut self.bodies))
     }

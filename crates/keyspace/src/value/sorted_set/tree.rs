@@ -4,6 +4,7 @@
 //! It also knows the leaf of each item and the parent of each node, so an item that is there is ranked
 //! or removed with no search. Among equal scores, each step of a search is a few cache misses.
 
+use std::hint::black_box;
 use std::mem;
 use std::ops::Range;
 
@@ -163,8 +164,7 @@ impl Tree {
         // Removals tend to come in runs, and these are the leaves of those that fill the next holes.
         if let Some(&[later, _, soon, _]) = self.leaves.last_chunk() {
             prefetch(&self.nodes[later as usize]);
-            let items = self.nodes[soon as usize].items.iter();
-            items.step_by(5).for_each(|item| prefetch(item));
+            prefetch_all(&self.nodes[soon as usize].items);
         }
     }
 
@@ -183,9 +183,9 @@ impl Tree {
         loop {
             let Node { items, links, .. } = &self.nodes[node];
             if links.is_empty() {
-                return (node, items.partition_point(|item| is_before(*item)));
+                return (node, count_before(items, &is_before));
             }
-            let child = items[1..].partition_point(|first| is_before(*first));
+            let child = count_before(&items[1..], &is_before);
             pass(&links[..child]);
             node = links[child].node as usize;
         }
@@ -350,6 +350,31 @@ impl Tree {
             self.nodes[self.root].parent = None;
         }
     }
+}
+
+/// As `partition_point`, but with a branch at each step. The processor then guesses the next step, and
+/// half of the time its cache misses are already under way.
+#[inline]
+fn count_before(items: &[Item], is_before: impl Fn(Item) -> bool) -> usize {
+    prefetch_all(items);
+    let (mut start, mut end) = (0, items.len());
+    while start < end {
+        let middle = (start + end) / 2;
+        if is_before(items[middle]) {
+            // Or the compiler would do without the branch.
+            black_box(());
+            start = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
+    start
+}
+
+#[inline]
+fn prefetch_all(items: &[Item]) {
+    let one_a_line = items.iter().step_by(64 / size_of::<Item>());
+    one_a_line.for_each(|item| prefetch(item));
 }
 
 #[inline]
