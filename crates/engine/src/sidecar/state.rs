@@ -16,6 +16,8 @@ use super::outage::{Backlog, Lane, LiveStamps, Refills, Replay};
 use crate::clients::Client;
 use crate::{Engine, Settings};
 
+const WOKEN_PER_ROUND: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Counts {
     pub replayed: u64,
@@ -41,6 +43,8 @@ pub(super) struct State {
     pub parked: VecDeque<Job>,
     /// Sessions with a request that waits for a change of mode or for replay.
     pub waiting: BTreeMap<u64, Arc<Client>>,
+    /// The id from which the next round of replay wakes them.
+    next_waiting: u64,
     /// Sessions to wake once the lock is free.
     pub to_wake: Vec<Arc<Client>>,
     pub epochs: Epochs,
@@ -88,6 +92,7 @@ impl State {
             route_version: 0,
             parked: VecDeque::new(),
             waiting: BTreeMap::new(),
+            next_waiting: 0,
             to_wake: Vec::new(),
             epochs,
             recheck: Recheck::default(),
@@ -129,6 +134,20 @@ impl Turn<'_> {
     /// The session that has this turn looks for its answers itself, before it rests.
     pub fn spare_wake(&mut self, client: &Client) {
         self.state.to_wake.retain(|woken| woken.id != client.id);
+    }
+
+    /// Lets some of the sessions that wait look again, in turn. Waking all after each round would slow
+    /// replay by their number.
+    pub fn announce_round(&mut self) {
+        self.retry_parked();
+        let state = &mut *self.state;
+        for _ in 0..state.waiting.len().min(WOKEN_PER_ROUND) {
+            let later = state.waiting.range(state.next_waiting..);
+            if let Some((&id, _)) = later.chain(&state.waiting).next() {
+                state.next_waiting = id + 1;
+                state.to_wake.extend(state.waiting.remove(&id));
+            }
+        }
     }
 
     /// Lets all that waits look again.

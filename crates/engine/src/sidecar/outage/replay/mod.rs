@@ -247,7 +247,7 @@ impl Turn<'_> {
         } else {
             round.applied_records() / 2
         };
-        self.announce_change();
+        self.announce_round();
     }
 
     fn end_recovery(&mut self) {
