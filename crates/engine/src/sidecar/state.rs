@@ -65,10 +65,10 @@ pub(super) struct State {
     pub counts: Counts,
     /// For running commands on copies, of which no client is told.
     pub quiet_host: Detached,
-    /// Its buffers serve each job that runs here.
-    pub effects: Effects,
     /// What the last of them replied.
     pub own_reply: Reply,
+    /// Its buffers serve each job that runs here.
+    pub effects: Effects,
 }
 
 impl State {
