@@ -52,7 +52,7 @@ pub fn compact(keyspace: &Keyspace, headroom: usize, mut rest: impl FnMut()) -> 
     }
     sparse.sort_unstable_by_key(|(page, live)| live * 256 / page.bytes);
     // An old page is free only when its last entry has moved, so until then both copies count.
-    let mut room = headroom.min(used / 12).max(used / 32) + 2 * LEAST_GAIN_BYTES;
+    let mut room = headroom.min(used / 12).max(used / 32) + LEAST_GAIN_BYTES;
     live.extend(sparse.into_iter().map_while(|(page, bytes)| {
         room = room.checked_sub(bytes)?;
         Some((page, bytes))

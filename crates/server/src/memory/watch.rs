@@ -55,11 +55,11 @@ fn watch(mut gauge: Gauge) {
         stubborn = waste.min(stubborn);
         let is_lean = waste < stubborn + least_gain(used);
 
-        // Slowing clients helps only if what no pass can free fits under the ceiling.
-        let lasting = allowance(used) + if is_lean { waste } else { stubborn };
+        // Slowing clients does nothing about waste that no pass can free, so the ceiling lies above that.
+        let lasting = allowance(used) + stubborn + least_gain(used);
         let is_close = gauge.is_past(|limit| limit / 4 * 3);
-        let ceiling = keyspace.limit().map(ceiling);
-        loops::set_ceiling(ceiling.filter(|ceiling| is_close && lasting <= *ceiling));
+        let limit = keyspace.limit().filter(|_| is_close);
+        loops::set_ceiling(limit.map(|limit| ceiling(limit).max(lasting)));
 
         if is_lean {
             last_lean = Instant::now();
