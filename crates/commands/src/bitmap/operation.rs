@@ -69,6 +69,8 @@ pub(super) fn bitop(ctx: &mut Context, args: &[&[u8]]) -> Result<(), Error> {
         operation,
         Operation::And | Operation::Or | Operation::Xor | Operation::Not
     ) {
+        // If the destination has expired, its removal must be recorded first.
+        ctx.view.contains(destination);
         ctx.propagate(&[b"SET", destination, &result]);
     }
     if result.len() < LEAST_SHARED_BYTES {

@@ -312,9 +312,10 @@ pub(super) fn store(ctx: &mut Context, args: &[&[u8]], operation: Operation) -> 
     let request = Request::parse(ctx.view, args, operation, Use::Store)?;
     let members = request.evaluate(operation);
     let result = SortedSet::from_ordered(members.iter().copied(), members.len());
+    // The lookup comes first, so that an expiry of the destination is recorded first.
     if !request.is_portable
         && ctx.effects.is_recording()
-        && (!result.is_empty() || ctx.view.contains(args[1]))
+        && (ctx.view.contains(args[1]) || !result.is_empty())
     {
         ctx.propagate(&[b"DEL", args[1]]);
         propagate_scores(ctx, args[1], &result);

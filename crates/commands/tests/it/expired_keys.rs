@@ -1,5 +1,6 @@
 //! No command can tell an expired key from a missing one.
 
+use holdover_commands::Effects;
 use holdover_testkit::differential::{display, dump};
 use holdover_testkit::generate::{Args, FAMILIES, Family, Rng};
 
@@ -57,6 +58,40 @@ fn every_command_treats_an_expired_key_as_a_missing_one() {
                 display(&args),
                 owner.name
             );
+        }
+    }
+}
+
+/// Otherwise the journal, or a replica, would remove what the command has just written.
+#[test]
+fn an_expiry_is_recorded_before_the_write_that_replaces_its_key() {
+    let (mut rng, mut local) = (Rng::with_seed(2), Local::default());
+    let forms = FAMILIES
+        .iter()
+        .flat_map(|family| family.forms.iter().map(move |form| (family, form)));
+    for (family, form) in forms {
+        for _ in 0..20 {
+            let args = family.command(form, &mut rng);
+            // Only one of its keys has expired, so that the others give it something to write.
+            for key in args.iter().filter(|arg| arg.contains(&b':')) {
+                for other in args.iter().filter(|arg| arg.contains(&b':')) {
+                    let owner =
+                        Family::typed().find(|owner| other.starts_with(owner.name.as_bytes()));
+                    match owner {
+                        Some(owner) => drop(local.call(&owner.filling(other))),
+                        None => drop(local.0.run(&[&b"SET"[..], other, b"1"])),
+                    }
+                }
+                local.0.run(&[&b"PEXPIRE"[..], key, b"1"]);
+                local.0.clock.advance(2);
+                local.call(&args);
+                let last = Effects::decode(local.0.effects.as_bytes()).flatten().last();
+                if last.is_some_and(|last| last.db == 0 && *last.args == [b"DEL", &key[..]]) {
+                    let exists = local.0.run(&[&b"EXISTS"[..], key]);
+                    assert_eq!(exists, b":0\r\n", "{}", display(&args));
+                }
+                local.0.run(&["FLUSHALL"]);
+            }
         }
     }
 }
